@@ -1,0 +1,16 @@
+# For agents that use tools. These are the built-in values of the settings that matter most;
+# docs/configuration.md has the rest.
+
+budget: auto
+collect: on_overflow  # in between, each request extends the last, and the prompt cache holds
+keep: 0.5             # a collection frees half of the room
+scale: 1.0
+
+rules:
+  # - Never push to main.
+
+pins:
+  # - tool: read_spec
+
+tools:
+  # run_tests: {ttl: 1}

@@ -1,0 +1,2 @@
+# Logs each request and forwards it as it came. Nothing is bounded.
+enabled: false

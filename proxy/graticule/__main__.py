@@ -1,0 +1,3 @@
+from graticule.cli import main
+
+main()

@@ -1,0 +1,35 @@
+"""The `graticule` command."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from graticule.cli import check, demo, logs, recall, replay, rewrite, serve, show, stats
+from graticule.cli.terminal import safe
+from graticule.evaluate.recordings import UnreadableFile
+from graticule.settings.yaml import SettingsError
+from graticule.store.records import StoreError
+from graticule.wire.document import Refusal
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (SettingsError, StoreError, Refusal, UnreadableFile) as error:
+            raise click.ClickException(safe(str(error))) from None
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    commands=[
+        serve.serve, check.check, logs.logs, show.show, recall.recall, recall.search, stats.stats,
+        rewrite.rewrite, replay.replay, demo.demo,
+    ],
+)  # fmt: skip
+@click.version_option(package_name="graticule")
+def main() -> None:
+    """A proxy that forwards a bounded, cache-stable view of an LLM agent's history."""

@@ -1,0 +1,64 @@
+"""`graticule logs`."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+
+import click
+
+from graticule.cli import options
+from graticule.cli.terminal import one_line, say, say_json, when
+from graticule.store.records import Record
+from graticule.store.sqlite import Store
+
+_COLUMNS = "{:19}  {:12}  {:12}  {:20}  {:9}  {:>9}  {:>9}  {:>6}  {}"
+_POLL_SECONDS = 0.25
+_PATIENCE_SECONDS = 900
+
+
+@click.command()
+@click.option("--follow", "-f", is_flag=True, help="Keep printing requests as they finish.")
+@click.option(
+    "--limit", "-n", type=click.IntRange(0), default=50, show_default=True, help="How many; 0 is all."
+)
+@click.option("--conversation", default="", metavar="ID", help="Only this conversation.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+@options.with_store
+def logs(store: Store, follow: bool, limit: int, conversation: str, as_json: bool) -> None:
+    """List the latest requests."""
+    if not as_json:
+        say(
+            _COLUMNS.format(
+                "time", "id", "conversation", "model", "action", "before", "after", "status", ""
+            ).rstrip()
+        )
+    pending, last = store.records(last=limit or -1, conversation=conversation), 0
+    with suppress(KeyboardInterrupt):
+        while True:
+            waiting = []
+            for seq, record in pending:
+                last = max(last, seq)
+                if follow and record.status is None and time.time() - record.time < _PATIENCE_SECONDS:
+                    waiting.append(record.id)
+                else:
+                    say_json(record) if as_json else say(_line(record))
+            if not follow:
+                return
+            time.sleep(_POLL_SECONDS)
+            pending = [(0, record) for request_id in waiting for record in store.find(request_id)]
+            pending += store.records(after=last, conversation=conversation)
+
+
+def _line(record: Record) -> str:
+    warnings = sum(event.kind == "warning" for event in record.events) if record.action != "appended" else 0
+    notes = [
+        "shadow" * record.shadow,
+        f"{warnings} warning{'s' * (warnings > 1)}" * bool(warnings),
+        record.error,
+    ]
+    return _COLUMNS.format(
+        when(record.time), record.id, record.conversation, one_line(record.model, 20), record.action,
+        f"{record.tokens_before:,}", f"{record.tokens_after:,}", record.status or "-",
+        one_line("; ".join(filter(None, notes)), 80),
+    ).rstrip()  # fmt: skip

@@ -1,0 +1,52 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from graticule.core.policy import Budget
+from graticule.settings.routes import Flags, Routes, parse_budget
+from graticule.store.sqlite import Store
+
+
+class BudgetType(click.ParamType[Budget]):
+    name = "N|auto"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Budget:
+        try:
+            return parse_budget(str(value))
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+PATH = click.Path(path_type=Path)
+config = click.option("--config", type=PATH, metavar="FILE", envvar="GRATICULE_CONFIG", help="A config.yaml.")
+data_dir = click.option(
+    "--data-dir", type=PATH, metavar="DIR", envvar="GRATICULE_DATA_DIR", help="The log's folder."
+)
+budget = click.option("--budget", type=BudgetType(), metavar="N|auto", help="The most tokens to forward.")
+policy = click.option("--policy", metavar="NAME|PATH", help="A preset's name or a policy file.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def open_store(config: Path | None, data_dir: Path | None) -> Store:
+    store = Store(data_dir or Routes(Flags(config)).data_dir, create=False)
+    click.get_current_context().call_on_close(store.close)
+    return store
+
+
+def with_store(command: Callable[..., None]) -> Callable[..., None]:
+    """Turns --config and --data-dir into the open store, as the first argument."""
+
+    @config
+    @data_dir
+    @wraps(command)
+    def run(config: Path | None, data_dir: Path | None, **arguments: Any) -> None:
+        command(open_store(config, data_dir), **arguments)
+
+    return run

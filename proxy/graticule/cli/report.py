@@ -1,0 +1,93 @@
+"""One rewrite, for a person to read: what became of each message, and how the prompt changed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from typing import Any
+
+import msgspec
+
+from graticule.cli.terminal import one_line, say, table, when
+from graticule.core.conversation import Message
+from graticule.store.records import Record, Row
+from graticule.wire.chat import Chat
+
+_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_REMOVED_LINES = 6
+
+
+def as_data(record: Record, rows: Sequence[Row]) -> dict[str, Any]:
+    return {**msgspec.to_builtins(record), "messages": [msgspec.structs.asdict(row) for row in rows]}
+
+
+def print_report(
+    record: Record, rows: Sequence[Row], original: bytes | None, rewritten: bytes | None
+) -> None:
+    say("\n".join(_summary(record)))
+    if original is None or rewritten is None:
+        return
+    cells = [
+        (str(i), row.role, row.tier, row.fate, f"{row.tokens_before:,}", f"{row.tokens_after:,}", row.handle,
+         f"{row.stage}: {row.reason}" if row.stage else row.reason)
+        for i, row in enumerate(rows)
+    ]  # fmt: skip
+    say(
+        "\n"
+        + table([("#", "role", "tier", "fate", "before", "after", "handle", "reason"), *cells], (0, 4, 5))
+    )
+    if rewritten != original:
+        say()
+        for line in _diff(_messages(original), _messages(rewritten), rows):
+            say(line, _COLOURS.get(line[:1]))
+
+
+def _summary(record: Record) -> Iterator[str]:
+    shadow = " in shadow mode: the original was forwarded" * record.shadow
+    yield f"request {record.id} at {when(record.time)}: {record.action}{shadow}"
+    if record.policy:
+        yield f"model {one_line(record.model, 80)}, policy {record.policy}, conversation {record.conversation}"
+        yield f"tokens {record.tokens_before:,} → {record.tokens_after:,}, budget {record.budget:,}"
+    if record.status:
+        usage = "".join(f", {tokens:,} {name}" for name, tokens in (record.usage or {}).items())
+        yield f"status {record.status}{usage}{' tokens' * bool(usage)}"
+    if record.timings_ms:
+        yield "milliseconds " + ", ".join(f"{name} {value:.1f}" for name, value in record.timings_ms.items())
+    if record.error:
+        yield f"error: {record.error}"
+    yield from (
+        f"{event.kind} at turn {event.turn} ({event.stage}): {event.reason}" for event in record.events
+    )
+
+
+def _messages(body: bytes) -> list[Message]:
+    request = Chat(count=len).parse(body)
+    return [*request.head, *request.history]
+
+
+def _diff(before: list[Message], after: list[Message], rows: Sequence[Row]) -> Iterator[str]:
+    kept = [index for index, row in enumerate(rows) if row.tokens_after]
+    # A history that opens without a user message gains one, to carry the digest.
+    if len(after) > len(kept):
+        added = after.pop(next(i for i, message in enumerate(after) if message.role != "system"))
+        yield "@@ a new user message"
+        yield from (f"+{line}" for line in added.text.split("\n"))
+    forwarded = dict(zip(kept, after, strict=True))
+    for index, message in enumerate(before):
+        new = forwarded.get(index)
+        if new is None:
+            yield f"-#{index} {message.role} {message.handle}: {one_line(message.readable, 90)}"
+        elif new.key != message.key:
+            yield f"@@ #{index} {message.role} {message.handle}"
+            yield from _changed(message.text.split("\n"), new.text.split("\n"))
+
+
+def _changed(old: list[str], new: list[str]) -> Iterator[str]:
+    """Additions in full, since the model reads them. Long removals are in the archive."""
+    for tag, a, b, c, d in SequenceMatcher(None, old, new).get_opcodes():
+        sign = " " if tag == "equal" else "-"
+        yield from (f"{sign}{line[:200]}" for line in old[a:b][:_REMOVED_LINES])
+        if b - a > _REMOVED_LINES:
+            yield f"{sign}… {b - a - _REMOVED_LINES} more lines, to line {b}"
+        if tag != "equal":
+            yield from (f"+{line}" for line in new[c:d])

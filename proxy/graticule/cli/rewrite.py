@@ -1,0 +1,55 @@
+"""`graticule rewrite`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from graticule import tokens
+from graticule.cli import options
+from graticule.cli.report import as_data, print_report
+from graticule.cli.terminal import say_exactly, say_json
+from graticule.core.policy import Budget
+from graticule.engine.rewriter import Rewriter
+from graticule.evaluate.recordings import UnreadableFile, read_bodies
+from graticule.settings.routes import Flags, Routes
+from graticule.wire.chat import Chat
+from graticule.wire.document import Refusal
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path, allow_dash=True))
+@options.budget
+@options.policy
+@options.config
+@click.option("--diff", is_flag=True, help="Print what became of each message instead of the body.")
+@click.option("--json", "as_json", is_flag=True, help="Print the record as JSON instead of the body.")
+def rewrite(
+    file: Path, budget: Budget | None, policy: str | None, config: Path | None, diff: bool, as_json: bool
+) -> None:
+    """Print the body that would be forwarded. Nothing is sent or stored.
+
+    FILE holds a request body or a list of messages; - is standard input.
+    """
+    routes, chat, rewriter = (
+        Routes(Flags(config, policy=policy, budget=budget)),
+        Chat(tokens.count),
+        Rewriter(),
+    )
+    for index, body in enumerate(read_bodies(file)):
+        try:
+            request = chat.parse(body)
+            result = rewriter(request, routes.route(request.model))
+        except Refusal as error:
+            raise UnreadableFile(file, error.message) from None
+        record, rows = result.record, result.transaction.rows
+        if as_json:
+            say_json(as_data(record, rows))
+        elif diff:
+            print_report(record, rows, body, result.body)
+        else:
+            say_exactly(b"\n" * bool(index) + result.body)
+            click.echo(
+                f"{record.action}: {record.tokens_before:,} → {record.tokens_after:,} tokens", err=True
+            )

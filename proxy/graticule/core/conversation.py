@@ -1,0 +1,102 @@
+"""Messages as the core sees them, whatever dialect they arrived in."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, TypeVar, cast
+
+T = TypeVar("T")
+Count = Callable[[str], int]
+
+MESSAGE_FRAMING = 4
+CALL_FRAMING = 3
+HANDLE_LENGTH = 10
+
+
+class Role(StrEnum):
+    SYSTEM = "system"
+    USER = "user"
+    ASSISTANT = "assistant"
+    TOOL = "tool"
+
+
+class Voice(StrEnum):
+    """Who really wrote a message. The role does not say: many agents send output as `user`."""
+
+    SYSTEM = "system"
+    HUMAN = "human"
+    MODEL = "model"
+    OUTPUT = "output"
+    DOUBTFUL = "doubtful"
+
+
+class Tier(StrEnum):
+    EPHEMERAL = "gen-0"
+    WORKING = "gen-1"
+    TENURED = "gen-2"
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    id: str
+    name: str
+    arguments: str
+
+    def fields(self) -> list[tuple[str, str]]:
+        """The arguments as (key, unescaped value) pairs, flattened."""
+        try:
+            return list(_leaves("", json.loads(self.arguments)))
+        except (ValueError, RecursionError):
+            return [("", self.arguments)]
+
+
+def _leaves(key: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _leaves(name, item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(key, item)
+    else:
+        yield key, value if isinstance(value, str) else json.dumps(value)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Message:
+    key: bytes
+    """A hash of what the message says, blind to how the client spelled it."""
+    role: Role
+    text: str
+    tokens: int
+    """Everything: framing, text, calls, reasoning and attachments."""
+    text_tokens: int
+    calls: tuple[Call, ...] = ()
+    answers: str | None = None
+    attachments: int = 0
+    attachment_tokens: int = 0
+    _memo: dict[Hashable, object] = field(default_factory=dict, repr=False)
+
+    @property
+    def handle(self) -> str:
+        """The name under which markers and the archive know this message."""
+        return self.key.hex()[:HANDLE_LENGTH]
+
+    @property
+    def readable(self) -> str:
+        """The text followed by each call, with its arguments unescaped."""
+        lines = [self.text] if self.text else []
+        for call in self.calls:
+            lines.append(f"call {call.name}")
+            for key, value in call.fields():
+                gap = "\n" if "\n" in value else " "
+                lines.append(f"{key}:{gap}{value}" if key else value)
+        return "\n".join(lines)
+
+    def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Keep an analysis for as long as the message itself is cached."""
+        if key not in self._memo:
+            self._memo[key] = compute()
+        return cast(T, self._memo[key])

@@ -1,0 +1,224 @@
+"""A view in the making: what stages read, and the one place where their edits take effect."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from typing import TypeVar, cast
+
+from graticule.core.budget import Room
+from graticule.core.conversation import MESSAGE_FRAMING, Call, Count, Message, Role, Tier, Voice
+from graticule.core.edits import Allow, Carry, Digest, Edit, Evict, Label, Note, Project, Shorten, Warn
+from graticule.core.policy import Policy
+from graticule.core.view import NO_MESSAGE, Entry, Event, Fate, Item, View
+
+T = TypeVar("T")
+
+JOINT = 4
+"""Tokens for joining a suffix to a text, with a margin for how the tokenizer treats the seam."""
+
+BY_ROLE = {
+    Role.SYSTEM: (Voice.SYSTEM, Tier.TENURED, "system text"),
+    Role.USER: (Voice.HUMAN, Tier.WORKING, "user message"),
+    Role.ASSISTANT: (Voice.MODEL, Tier.WORKING, "the model's words"),
+    Role.TOOL: (Voice.OUTPUT, Tier.EPHEMERAL, "tool output"),
+}
+
+
+class InvalidEdit(Exception):
+    """A stage asked for something that would break a promise."""
+
+
+class Draft:
+    """Stages only read this. They must not look past `end`, which is the future of this point."""
+
+    def __init__(self, history: Sequence[Message], view: View, policy: Policy, room: Room, count: Count):
+        self.history = history
+        self.view = view
+        self.policy = policy
+        self.room = room
+        self.count = count
+        self.arrived = range(0)
+        """The positions that are new at this point."""
+        self.collecting = False
+        self.full = False
+        """Whether this collection is for want of room, and not only because its turn has come."""
+        self.allowances: dict[int, Allow] = {}
+        self.projections: dict[int, Project] = {}
+
+    @property
+    def end(self) -> int:
+        return len(self.view.items)
+
+    @property
+    def turn(self) -> int:
+        return self.view.items[-1].turn if self.view.items else 0
+
+    @property
+    def limit(self) -> int:
+        """The room, stretched by the documents that are in view."""
+        if self.room.ceiling == self.room.size:
+            return self.room.size
+        whole = (e.position for e in self.view.entries.values() if e.text is None)
+        return self.room.stretched(sum(map(self.document_tokens, whole)))
+
+    @property
+    def spare(self) -> int:
+        return self.limit - self.view.tokens
+
+    def document_tokens(self, position: int) -> int:
+        """The size of a message if it may stretch the budget, else 0."""
+        tokens = self.history[position].tokens
+        return tokens if self.room.is_document(tokens) and self.label(position).voice is Voice.HUMAN else 0
+
+    def item(self, position: int) -> Item:
+        return self.view.items[position]
+
+    def label(self, position: int) -> Label:
+        return self.view.items[position].label
+
+    def visible(self) -> list[int]:
+        return [position for position in self.view.entries if position != NO_MESSAGE]
+
+    def is_whole(self, position: int) -> bool:
+        entry = self.view.entries.get(position)
+        return entry is not None and entry.text is None
+
+    def exchanges(self) -> list[list[int]]:
+        """The visible messages, oldest first, in the groups in which they stay or leave."""
+        return [list(group) for _, group in groupby(self.visible(), lambda p: self.item(p).exchange)]
+
+    def carried(self, kind: Callable[[], T]) -> T:
+        """What a stage last carried of this type, or a new one."""
+        found = self.view.carried.get(cast(type, kind))
+        return kind() if found is None else cast(T, found)
+
+    def note_host(self) -> int | None:
+        """The newest message that may carry a note. Only a new one can, or the prefix would change."""
+        for position in reversed(self.arrived):
+            if position in self.view.entries and self.history[position].role in (Role.USER, Role.TOOL):
+                return position
+        return self._digest_host() if self.collecting and self.view.newest not in self.view.entries else None
+
+    def append(self, end: int) -> None:
+        """Take in the history up to `end`. Calls pair with results by position, since ids repeat."""
+        view, self.arrived = self.view, range(self.end, end)
+        turn, start, waiting = self.turn, self.end, dict[str | None, deque[Call]]()
+        for position in self.arrived:
+            message = self.history[position]
+            if message.role is Role.ASSISTANT:
+                turn, start = turn + 1, position
+                for call in message.calls:
+                    waiting.setdefault(call.id, deque()).append(call)
+            elif turn == 0:
+                start = position
+            if message.role in (Role.USER, Role.TOOL):
+                view.newest = start
+            calls = waiting.get(message.answers)
+            label = Label(position, *BY_ROLE[message.role])
+            view.items.append(Item(turn, start, calls.popleft() if calls else None, label))
+            self._put(Entry(position, message.tokens))
+
+    def begin_collection(self, visible: list[int]) -> None:
+        """Start again from the originals, so that nothing is ever an extract of an extract."""
+        view, self.collecting = self.view, True
+        self.full = view.tokens > self.policy.fill * self.limit
+        for position in view.digested:
+            self._decide(position, Fate.ARCHIVED, "select", "its extracts made way for denser ones")
+        for position in visible:
+            if self.item(position).fate is not Fate.KEPT:
+                self._decide(position, Fate.KEPT, "", "")
+        view.entries = {position: Entry(position, self.history[position].tokens) for position in visible}
+        view.tokens = sum(entry.tokens for entry in view.entries.values())
+        view.events, view.digested = (), []
+
+    def apply(self, stage: str, edits: Iterable[Edit]) -> None:
+        """Apply edits as they come, so that a stage which yields them sees the effect of each."""
+        for edit in edits:
+            match edit:
+                case Label():
+                    self.view.items[edit.position] = self.item(edit.position)._replace(label=edit)
+                case Evict():
+                    self._evict(stage, edit)
+                case Allow():
+                    self.allowances[edit.position] = edit
+                case Project():
+                    self._project(stage, edit)
+                case Shorten():
+                    self._shorten(stage, edit)
+                case Digest():
+                    self._attach(self._digest_host(), edit.text)
+                    self.record(stage, "digest", edit.why)
+                case Note():
+                    if (host := self.note_host()) is not None:
+                        self._attach(host, edit.text)
+                        self.record(stage, "note", edit.why)
+                case Warn():
+                    self.record(stage, "warning", edit.why)
+                case Carry():
+                    self.view.carried[type(edit.value)] = edit.value
+                case _:
+                    raise InvalidEdit(f"{stage} returned {type(edit).__name__}, which is no edit")
+
+    def record(self, stage: str, kind: str, why: str) -> None:
+        self.view.events += (Event(self.turn, stage, kind, why),)
+
+    def _evict(self, stage: str, edit: Evict) -> None:
+        start = position = self.item(edit.position).exchange
+        while position < self.end and self.item(position).exchange == start:
+            if position in self.view.entries and not self._must_stay(position):
+                self.view.tokens -= self.view.entries.pop(position).tokens
+                self._decide(position, Fate.ARCHIVED, stage, edit.why)
+            position += 1
+
+    def _must_stay(self, position: int) -> bool:
+        """System text stays, unless the client has said the same again."""
+        message = self.history[position]
+        later = (self.history[p].key for p in reversed(self.view.entries) if p > position)
+        return message.role is Role.SYSTEM and message.key not in later
+
+    def _project(self, stage: str, edit: Project) -> None:
+        self.projections[edit.position] = edit
+        if edit.position not in self.view.entries:
+            self._decide(edit.position, Fate.DIGESTED, stage, f"{edit.resolution}: {edit.why}")
+            self.view.digested.append(edit.position)
+
+    def _shorten(self, stage: str, edit: Shorten) -> None:
+        message, entry = self.history[edit.position], self.view.entries[edit.position]
+        if message.role in (Role.ASSISTANT, Role.SYSTEM):
+            raise InvalidEdit(f"{stage} tried to edit {message.role} text")
+        if message.handle not in edit.text:
+            raise InvalidEdit(f"{stage} shortened a message without naming its handle")
+        entry = entry._replace(text=edit.text, keep_attachments=edit.keep_attachments)
+        self._put(entry._replace(tokens=self.measure(entry)))
+        self._decide(edit.position, Fate.SHORTENED, stage, edit.why)
+
+    def measure(self, entry: Entry) -> int:
+        tokens = self.count(entry.suffix) + JOINT if entry.suffix else 0
+        if entry.position == NO_MESSAGE:
+            return tokens + MESSAGE_FRAMING
+        message = self.history[entry.position]
+        if entry.text is not None:
+            tokens += self.count(entry.text) - message.text_tokens
+        return tokens + message.tokens - (0 if entry.keep_attachments else message.attachment_tokens)
+
+    def _digest_host(self) -> int:
+        opening = [p for p in self.visible() if self.item(p).turn == 0 and self.history[p].role is Role.USER]
+        return opening[-1] if opening else NO_MESSAGE
+
+    def _attach(self, position: int, text: str) -> None:
+        entry = self.view.entries.get(position, Entry(NO_MESSAGE, 0, text=""))
+        entry = entry._replace(suffix=f"{entry.suffix}\n\n{text}" if entry.suffix else text)
+        self._put(entry._replace(tokens=self.measure(entry)))
+
+    def _put(self, entry: Entry) -> None:
+        old = self.view.entries.get(entry.position)
+        self.view.tokens += entry.tokens - (old.tokens if old else 0)
+        self.view.entries[entry.position] = entry
+
+    def _decide(self, position: int, fate: Fate, stage: str, why: str) -> None:
+        self.view.items[position] = self.item(position)._replace(fate=fate, stage=stage, why=why)
+
+
+Stage = Callable[[Draft], Iterable[Edit]]

@@ -1,0 +1,103 @@
+"""What a stage may ask for. One list of these yields the request, the archive rows and the log.
+
+The edits are few so that an invalid request is hard to ask for: exchanges leave whole, and the
+model's words and system text cannot be changed.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from graticule.core.conversation import Tier, Voice
+
+
+class Resolution(StrEnum):
+    WHOLE = "whole"
+    EXTRACT = "extract"
+    SIGNATURE = "signature"
+    INDEX = "index"
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    """Say whose a message is and how long it should live."""
+
+    position: int
+    voice: Voice
+    tier: Tier
+    why: str
+    rule: float = 0.0
+    """How much it reads like a standing rule, from 0 to 1."""
+    pinned: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Evict:
+    """Archive the exchange that holds this message. System messages in it stay."""
+
+    position: int
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
+class Allow:
+    """Set the size that a visible message is to be brought down to."""
+
+    position: int
+    tokens: int
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    """Say how much of a message is shown, in its place or, once it has left, in the digest."""
+
+    position: int
+    resolution: Resolution
+    why: str
+    passages: tuple[int, ...] = ()
+    names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Shorten:
+    """Replace the text of a user or tool message. The new text must name the message's handle."""
+
+    position: int
+    text: str
+    why: str
+    keep_attachments: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Digest:
+    """Set the text that stands for what has left. It joins the opening user message."""
+
+    text: str
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """Attach text to the newest message, where it stays until the next collection."""
+
+    text: str
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
+class Warn:
+    """Tell the reader of the log."""
+
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
+class Carry:
+    """Hand a value to later stages and turns, under its type. It must never change afterwards."""
+
+    value: object
+
+
+Edit = Label | Evict | Allow | Project | Shorten | Digest | Note | Warn | Carry

@@ -1,0 +1,43 @@
+"""One module for each kind of content. To add a kind, write its module and list it here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from graticule.distill.kinds import (
+    diff,
+    html,
+    json,
+    listing,
+    log,
+    prose,
+    search,
+    source,
+    table,
+    tests,
+    traceback,
+)
+from graticule.distill.page import Page, Span
+
+
+class Reader(Protocol):
+    def matches(self, page: Page) -> bool: ...
+
+    def spans(self, page: Page) -> Iterable[Span]: ...
+
+
+KINDS: dict[str, Reader] = {
+    "json": json,
+    "diff": diff,
+    "html": html,
+    "tests": tests,
+    "search": search,
+    "traceback": traceback,
+    "source": source,
+    "table": table,
+    "listing": listing,
+    "prose": prose,
+    "log": log,
+}
+"""In the order in which they are tried. Anything else is read as a log."""

@@ -1,0 +1,138 @@
+"""A text as a terminal would have shown it: unwrapped, without colour codes, in numbered lines."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|[()][0-9A-Z]|[=>78])")
+_WRAPPER = re.compile(
+    r"<(?:returncode|exit_code)>-?\d+</\w+>|</?(?:output|stdout|stderr|result|observation)(?:_\w+)?>"
+    r"|(?:observation|(?:new |current )?terminal (?:output|screen)):",
+    re.IGNORECASE,
+)
+_EXIT = re.compile(
+    r"<(?:returncode|exit_code)>(-?\d+)<"
+    r"|^\W{0,3}(?:(?:error: |the )?(?:command|process) )?(?:exit(?:ed with)?|(?:failed|finished|completed) "
+    r"with exit|return)[ _](?:code|status):? (-?\d+)\W{0,3}$",
+    re.IGNORECASE | re.MULTILINE,
+)
+_GUTTER = re.compile(r" {0,8}(\d{1,7})(?:\t|→|\| ?|: |:$|$)")
+_STREAMS = ("output", "stdout", "stderr", "content", "text", "result", "error")
+_EXIT_KEYS = ("exit_code", "exitCode", "returncode", "return_code")
+
+
+class Span(NamedTuple):
+    """Lines `start` to `stop` of a page, counted from 0, as a reader of one kind sees them."""
+
+    start: int
+    stop: int
+    salience: float
+    """From 0 to 1: how likely a reader is to need it. At DECISIVE it can stand for the whole."""
+    text: str | None = None
+    """Stands in for the lines, if they are better shown otherwise."""
+    lead: bool = False
+    """A heading, without which the spans after it cannot be understood."""
+    repeats: int = 1
+
+
+DECISIVE = 1.0
+
+
+@dataclass(frozen=True)
+class Page:
+    lines: list[str]
+    """One for each line of the text. Wrappers are blanked, so that the numbers still hold."""
+    exit_code: int | None = None
+    file_lines: list[int | None] | None = None
+    """The numbers in the margin of a file view, which `lines` no longer has."""
+    path: str = ""
+    """The file that the call read, if it read exactly one."""
+
+    @cached_property
+    def text(self) -> str:
+        return "\n".join(self.lines)
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """Lines from all over the page, for telling its kind."""
+        filled = [line for line in self.lines if line.strip()]
+        return [line[:300] for line in filled[:: max(1, len(filled) // 120)]]
+
+    @cached_property
+    def json(self) -> Any:
+        return _parsed(self.text)
+
+    def share(self, pattern: re.Pattern[str]) -> float:
+        return sum(1 for line in self.sample if pattern.search(line)) / max(1, len(self.sample))
+
+
+def unwrapped(text: str) -> tuple[str, int | None]:
+    """Terminal output out of the one-line JSON object that some agents put it in, and its exit code."""
+    value = _parsed(text) if "\n" not in text.strip() else None
+    if isinstance(value, dict):
+        streams = [value[key] for key in _STREAMS if isinstance(value.get(key), str)]
+        holder = value["metadata"] if isinstance(value.get("metadata"), dict) else value
+        code = next((holder[key] for key in _EXIT_KEYS if type(holder.get(key)) is int), None)
+        inner = "\n".join(filter(None, streams))
+        if streams and (code is not None or ("\n" in inner and len(inner) > 0.7 * len(text))):
+            return inner, code
+    return text, None
+
+
+def page_of(text: str, path: str = "") -> Page:
+    text, code = unwrapped(text)
+    lines = [_shown(line) for line in _ESCAPE.sub("", text).split("\n")]
+    # Only at the edges, where a harness writes it: the same words inside a log are about something else.
+    edges = "\n".join(line[:200] for line in lines[:3] + lines[-2:])
+    if code is None and (stated := _EXIT.search(edges)):
+        code = int((stated[1] or stated[2])[:12])
+    _blank_wrappers(lines)
+    return Page(lines, code, _strip_gutter(lines), path)
+
+
+def _parsed(text: str) -> Any:
+    if text.lstrip()[:1] not in ("{", "["):
+        return None
+    try:
+        # Numbers keep their spelling: 1.50 is not to become 1.5.
+        return json.loads(text, parse_float=Number)
+    except (ValueError, RecursionError):
+        return None
+
+
+class Number(str):
+    __slots__ = ()
+
+
+def _shown(line: str) -> str:
+    """A progress bar redraws its line after each carriage return; only the last state was left."""
+    return line.rstrip("\r").rpartition("\r")[2] if "\r" in line else line
+
+
+def _blank_wrappers(lines: list[str]) -> None:
+    for index in (*range(min(3, len(lines))), -1):
+        if _WRAPPER.fullmatch(lines[index].strip()):
+            lines[index] = ""
+    lines[-1] = lines[-1].removesuffix("</output>")
+    opened = None
+    for index, line in enumerate(lines):
+        if line == "<system-reminder>":
+            opened = index
+        elif line == "</system-reminder>" and opened is not None:
+            lines[opened : index + 1], opened = [""] * (index + 1 - opened), None
+
+
+def _strip_gutter(lines: list[str]) -> list[int | None] | None:
+    gutters = [_GUTTER.match(line) for line in lines]
+    numbers = [int(gutter[1]) if gutter else None for gutter in gutters]
+    counting = sum(1 for a, b in pairwise(numbers) if a is not None and b == a + 1)
+    worded = sum(1 for gutter, line in zip(gutters, lines, strict=True) if gutter and line[gutter.end() :])
+    if worded < 3 or counting < 0.6 * sum(1 for line in lines if line):
+        return None
+    lines[:] = [line[g.end() :] if g else line for g, line in zip(gutters, lines, strict=True)]
+    return numbers

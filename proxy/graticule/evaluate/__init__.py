@@ -1,0 +1,1 @@
+"""Trying policies out: replay on recorded conversations, and the demo."""

@@ -1,0 +1,135 @@
+"""The client's side of one request: reading its body, answering it, and noticing that it has gone."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import zlib
+from collections.abc import AsyncIterator, Coroutine
+from hashlib import sha256
+from typing import Any
+from urllib.parse import urlsplit
+
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
+
+from graticule.server.upstream import CREDENTIALS, Headers, is_loopback
+from graticule.wire.document import MAX_BYTES, Refusal
+
+
+def _too_large() -> Refusal:
+    return Refusal(
+        f"The request body is over the limit of {MAX_BYTES >> 20} MB.", None, "request_too_large", 413
+    )
+
+
+class Client:
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._scope, self._receive, self._send = scope, receive, send
+        self.method: str = scope["method"]
+        self.headers: Headers = scope["headers"]
+        self._named = dict(self.headers)
+        self.started = False
+        self.uploaded = asyncio.Event()
+
+    def header(self, name: str) -> str | None:
+        value = self._named.get(name.lower().encode())
+        return None if value is None else value.decode("latin-1").strip()
+
+    @property
+    def target(self) -> str:
+        """The path below /v1 and the query, as the client spelled them."""
+        if ".." in self._scope["path"].split("/"):
+            raise Refusal("A path may not hold '..'.", None, "invalid_path")
+        path, query = (self._scope[key].decode("latin-1") for key in ("raw_path", "query_string"))
+        return f"/{path[1:].partition('/')[2]}" + (f"?{query}" if query else "")
+
+    def caller(self, identity_header: str | None) -> str:
+        """Whose data this is. The credential itself goes no further than this hash."""
+        named = self.header(identity_header) if identity_header else None
+        secret = [named] if named else [self._named.get(name) for name in CREDENTIALS]
+        return sha256(f"graticule caller {secret!r}".encode()).hexdigest()[:32]
+
+    def is_web_page(self) -> bool:
+        """Whether a browser sent this for some site, directly or through a name rebound to loopback."""
+        local = is_loopback((self._scope.get("server") or ("",))[0])
+        try:
+            host = urlsplit(f"//{self.header('host') or 'localhost'}").hostname or ""
+        except ValueError:
+            return True
+        cross_site = self.header("sec-fetch-site") == "cross-site"
+        return self.header("origin") is not None or cross_site or (local and not is_loopback(host))
+
+    async def chunks(self) -> AsyncIterator[bytes]:
+        while True:
+            message = await self._receive()
+            if message["type"] == "http.disconnect":
+                raise ClientDisconnect
+            if not message.get("more_body"):
+                self.uploaded.set()
+            yield message.get("body", b"")
+            if self.uploaded.is_set():
+                return
+
+    async def body(self) -> bytes:
+        if int(self.header("content-length") or 0) > MAX_BYTES:
+            raise _too_large()
+        chunks, size = [], 0
+        async for chunk in self.chunks():
+            if (size := size + len(chunk)) > MAX_BYTES:
+                raise _too_large()
+            chunks.append(chunk)
+        return b"".join(chunks)
+
+    def decoded(self, body: bytes) -> bytes:
+        encoding = (self.header("content-encoding") or "identity").lower()
+        if encoding == "identity":
+            return body
+        if encoding not in ("gzip", "deflate"):
+            raise Refusal(
+                f"Content-Encoding {encoding[:40]!r} is not supported.", None, "unsupported_encoding", 415
+            )
+        try:
+            body = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, MAX_BYTES + 1)
+        except zlib.error as error:
+            raise Refusal(
+                f"The request body is not valid {encoding}: {error}.", None, "invalid_encoding"
+            ) from None
+        if len(body) > MAX_BYTES:
+            raise _too_large()
+        return body
+
+    async def while_connected(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run the work, and cancel it if the client hangs up."""
+        task, gone = asyncio.ensure_future(work), asyncio.ensure_future(self._gone())
+        try:
+            await asyncio.wait([task, gone], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            gone.cancel()
+            if not task.done():
+                task.cancel()
+                await asyncio.wait([task])
+        if task.cancelled():
+            raise ClientDisconnect
+        task.result()
+
+    async def _gone(self) -> None:
+        await self.uploaded.wait()
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+
+    async def start(self, status: int, headers: Headers) -> None:
+        self.started = True
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+
+    async def write(self, chunk: bytes, *, last: bool = False) -> None:
+        await self._send({"type": "http.response.body", "body": chunk, "more_body": not last})
+
+    async def answer(self, status: int, headers: Headers, body: bytes) -> None:
+        await self.start(status, [*headers, (b"content-length", b"%d" % len(body))])
+        await self.write(body, last=True)
+
+    async def answer_json(self, status: int, headers: Headers, value: object) -> None:
+        await self.answer(
+            status, [(b"content-type", b"application/json"), *headers], json.dumps(value).encode()
+        )

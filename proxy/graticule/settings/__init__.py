@@ -1,0 +1,1 @@
+"""The YAML that users write: the configuration and policies, checked and reloaded."""

@@ -1,0 +1,76 @@
+"""BM25 over the messages of one conversation that are no longer whole in the view."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import log
+
+from graticule.core.conversation import Message
+from graticule.core.draft import Draft
+from graticule.distill.words import terms
+
+_K1, _B = 0.9, 0.5
+_TYPICAL_TERMS = 20
+"""Length counts by its root against this, since one chat holds both short replies and long logs."""
+_COMMON = 1000
+"""A term in more messages than this says little and costs much, so it is skipped."""
+_INDEXED_CHARACTERS = 400_000
+
+
+def term_counts(message: Message) -> Counter[str]:
+    return message.memo("terms", lambda: Counter(terms(message.readable[:_INDEXED_CHARACTERS])))
+
+
+class _Segment:
+    """Built on first use: an agent that works alone never asks, and pays nothing."""
+
+    def __init__(self, positions: frozenset[int]) -> None:
+        self.positions = positions
+        self._built: tuple[dict[str, list[int]], dict[int, int]] | None = None
+
+    def built(self, draft: Draft) -> tuple[dict[str, list[int]], dict[int, int]]:
+        if self._built is None:
+            postings: dict[str, list[int]] = {}
+            lengths = {}
+            for position in sorted(self.positions):
+                counts = term_counts(draft.history[position])
+                lengths[position] = counts.total()
+                for term in counts:
+                    postings.setdefault(term, []).append(position)
+            self._built = postings, lengths
+        return self._built
+
+
+@dataclass(frozen=True)
+class Index:
+    """Segments never change, so checkpoints share them. They merge by size, so there are few."""
+
+    segments: tuple[_Segment, ...] = ()
+
+    def extended(self, positions: Iterable[int]) -> Index:
+        segments = list(self.segments)
+        new = frozenset(p for p in positions if not any(p in segment.positions for segment in segments))
+        while new and segments and len(segments[-1].positions) <= len(new):
+            new |= segments.pop().positions
+        return Index((*segments, _Segment(new))) if new else self
+
+    def search(self, draft: Draft, query: Iterable[str]) -> tuple[dict[int, float], dict[str, float]]:
+        """Each matching message's score, and the weight of each term that was found."""
+        built = [segment.built(draft) for segment in self.segments]
+        total = sum(len(lengths) for _, lengths in built)
+        scores: dict[int, float] = {}
+        weights = {}
+        for term in query:
+            found = sum(len(postings.get(term, ())) for postings, _ in built)
+            if not 0 < found <= _COMMON:
+                continue
+            weights[term] = weight = log(1 + (total - found + 0.5) / (found + 0.5))
+            for postings, lengths in built:
+                for position in postings.get(term, ()):
+                    times = term_counts(draft.history[position])[term]
+                    norm = 1 - _B + _B * (lengths[position] / _TYPICAL_TERMS) ** 0.5
+                    gain = weight * times * (_K1 + 1) / (times + _K1 * norm)
+                    scores[position] = scores.get(position, 0) + gain
+        return scores, weights

@@ -1,0 +1,83 @@
+"""Simplify: shortens a visible message in its place, by the kind of its content."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from graticule.core.conversation import Role, Voice
+from graticule.core.draft import Draft
+from graticule.core.edits import Edit, Project, Resolution, Shorten
+from graticule.core.marks import attachments_mark, clipped, framed, mark
+from graticule.distill.excerpt import best, excerpt
+from graticule.distill.reading import Reading
+from graticule.stages.captions import outcome
+from graticule.stages.sources import action_behind, reading_of, unread_cap
+from graticule.stages.window import SIGNATURE_TOKENS
+
+_NOUNS = {
+    "html": "web page", "json": "JSON document", "log": "output", "prose": "text", "search": "search result",
+    "source": "source file", "tests": "test run",
+}  # fmt: skip
+
+
+def simplify(draft: Draft) -> Iterator[Edit]:
+    for position, projection in draft.projections.items():
+        if position in draft.view.entries and position in draft.allowances:
+            yield from _shortened(draft, projection, draft.allowances[position].tokens)
+
+
+def simplify_unread(draft: Draft) -> Iterator[Edit]:
+    """Cut output as it arrives, where the policy opts in."""
+    for position in draft.arrived:
+        if 0 < (cap := unread_cap(draft, position)) < draft.history[position].tokens:
+            passages = tuple(best(reading_of(draft, position), cap - SIGNATURE_TOKENS))
+            yield from _shortened(
+                draft, Project(position, Resolution.EXTRACT, "over `unread_tokens`", passages), cap
+            )
+
+
+def shown_text(reading: Reading, projection: Project) -> str:
+    text = excerpt(reading, projection.passages)
+    index = f"… also names: {', '.join(projection.names)}" if projection.names else ""
+    return "\n".join(filter(None, (text.removesuffix("\n…") if index else text, index)))
+
+
+def _shortened(draft: Draft, projection: Project, allowance: int) -> Iterator[Edit]:
+    position = projection.position
+    message, reading = draft.history[position], reading_of(draft, position)
+    keep_attachments = message.attachment_tokens + SIGNATURE_TOKENS <= allowance - min(
+        message.text_tokens, 200
+    )
+    if message.attachments and keep_attachments:
+        fewer = best(reading, allowance - message.attachment_tokens - SIGNATURE_TOKENS)
+        projection = Project(position, projection.resolution, projection.why, tuple(fewer))
+
+    body = shown_text(reading, projection)
+    if projection.resolution is Resolution.SIGNATURE:
+        action, decisive = action_behind(draft, position), reading.decisive
+        lines = [
+            action.gist[:100] if action else "",
+            decisive.text.partition("\n")[0][:160] if decisive else "",
+        ]
+        body = "\n".join(filter(None, lines))
+    if message.role is Role.USER and draft.label(position).voice is not Voice.HUMAN and body:
+        # The agent's own wrapper is gone, and without one this would read as the user's words.
+        body = framed(body)
+    text = "\n".join(filter(None, (_heading(draft, projection, reading), body)))
+    if message.attachments and not keep_attachments:
+        text += "\n" + attachments_mark(message)
+    cramped = draft.count(text) > allowance and (
+        position >= draft.view.newest or not draft.item(position).turn
+    )
+    if cramped and allowance < 3 * SIGNATURE_TOKENS:
+        text = clipped(message.text, message.handle, allowance - 4, draft.count)
+    edit = Shorten(position, text, f"{projection.resolution}: {projection.why}", keep_attachments)
+    if draft.count(text) < message.text_tokens + (0 if keep_attachments else message.attachment_tokens):
+        yield edit
+
+
+def _heading(draft: Draft, projection: Project, reading: Reading) -> str:
+    size = f"{reading.line_count}-line " if reading.line_count > 1 else ""
+    what = f"{projection.resolution} of a {size}{_NOUNS.get(reading.kind, reading.kind)}"
+    handle = draft.history[projection.position].handle
+    return mark("; ".join(filter(None, (what, outcome(draft, projection.position), f"archived as {handle}"))))

@@ -1,0 +1,58 @@
+"""What the stages know about one message: its reading, its call, and the settings for its tool."""
+
+from __future__ import annotations
+
+from fnmatch import fnmatchcase
+
+from graticule.core.conversation import Call, Role, Voice
+from graticule.core.draft import Draft
+from graticule.core.policy import ToolSettings
+from graticule.distill.action import Action, action_of, call_in_text
+from graticule.distill.reading import PLAIN, Reading, read_output, read_speech
+
+_NO_OVERRIDES = ToolSettings()
+OUTPUTS = (Voice.OUTPUT, Voice.DOUBTFUL)
+
+
+def written_call(draft: Draft, position: int) -> Call | None:
+    """The action that the model wrote as text in the exchange that holds this message."""
+    asker = draft.history[draft.item(position).exchange]
+    if asker.role is not Role.ASSISTANT or asker.calls:
+        return None
+    return asker.memo("call", lambda: call_in_text(asker.text))
+
+
+def call_behind(draft: Draft, position: int) -> Call | None:
+    item = draft.item(position)
+    return item.call or (written_call(draft, position) if item.label.voice in OUTPUTS else None)
+
+
+def action_behind(draft: Draft, position: int) -> Action | None:
+    call = call_behind(draft, position)
+    return draft.history[position].memo(("action", call), lambda: action_of(call)) if call else None
+
+
+def tool_settings(draft: Draft, position: int) -> ToolSettings:
+    if draft.policy.tools and (call := call_behind(draft, position)):
+        for glob, settings in draft.policy.tools.items():
+            if fnmatchcase(call.name, glob):
+                return settings
+    return _NO_OVERRIDES
+
+
+def unread_cap(draft: Draft, position: int) -> int:
+    """The size to which the policy cuts this output on arrival, or 0."""
+    if draft.label(position).voice is not Voice.OUTPUT or draft.label(position).pinned:
+        return 0
+    own = tool_settings(draft, position).unread_tokens
+    return draft.policy.project.unread_tokens if own is None else own
+
+
+def reading_of(draft: Draft, position: int) -> Reading:
+    message = draft.history[position]
+    if draft.label(position).voice not in OUTPUTS:
+        return message.memo("speech", lambda: read_speech(message, draft.count))
+    kind = tool_settings(draft, position).kind if draft.policy.simplify.enabled else PLAIN
+    action = action_behind(draft, position)
+    path = action.reads[0] if action and len(action.reads) == 1 and not action.does_more else ""
+    return message.memo(("output", kind, path), lambda: read_output(message.text, draft.count, kind, path))

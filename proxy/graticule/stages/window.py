@@ -1,0 +1,213 @@
+"""Shares out the room at a collection, and decides which exchanges stay."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from graticule.core.budget import fair_share
+from graticule.core.conversation import Role, Tier, Voice
+from graticule.core.draft import Draft
+from graticule.core.edits import Allow, Carry, Edit, Evict, Warn
+from graticule.stages.classify import Requests
+from graticule.stages.ledger import Ledger
+from graticule.stages.sources import tool_settings, unread_cap
+from graticule.stages.tenure import Quotes, standing_rules
+from graticule.stages.usage import Usage
+
+SIGNATURE_TOKENS = 70
+_DIGEST_FRAME = 170
+"""The digest's own words: its first marker, its headings and its frames."""
+_WORKING_ROOM = 0.15
+"""The share of the room that a collection leaves free if it possibly can."""
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """Tokens for the parts of the digest."""
+
+    quotes: int = 0
+    evidence: int = 0
+    capacity: int = 0
+    """What `evidence` would be but for an outsize exchange, which must not shrink the memory."""
+
+
+def choose_window(draft: Draft) -> Iterator[Edit]:
+    return _Window(draft).choose()
+
+
+class _Window:
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.room = draft.room
+        exchanges = [e for e in draft.exchanges() if any(self._is_spoken(p) for p in e)]
+        self.opening = [e[0] for e in exchanges if draft.item(e[0]).turn == 0]
+        later = exchanges[len(self.opening) :]
+        self.newest = [p for e in later if e[0] >= draft.view.newest for p in e if self._is_spoken(p)]
+        self.older = [e for e in later if e[0] < draft.view.newest]
+        self.wanted, self.needed = draft.carried(Quotes).demand(draft)
+        system = sum(draft.history[p].tokens for p in draft.visible() if not self._is_spoken(p))
+        self.held = system + draft.count(standing_rules(draft)) + min(_DIGEST_FRAME, self.room.size // 3)
+        self.documents = 0
+
+    @property
+    def limit(self) -> int:
+        return self.room.stretched(self.documents)
+
+    def choose(self) -> Iterator[Edit]:
+        draft, policy = self.draft, self.draft.policy
+        yield from self._fit_opening()
+        yield from self._fit_newest()
+        raw = self._cost(p for p in self.newest if p in draft.view.entries)
+        raw -= self._hold_documents(self.newest)
+        yield from self._expire()
+        held = self._hold(raw)
+
+        free = max(0, int(self.limit * policy.fill) - self.held - self.wanted)
+        kept = int(free * policy.keep)
+        widened = policy.select.raw_share * (1 + policy.select.widen * draft.carried(Ledger).rereads)
+        capacity = int(kept * (1 - min(1, widened))) if policy.select.enabled else 0
+        allowance = kept - capacity if draft.full else int(free * (1 - _WORKING_ROOM)) - capacity
+        closed = False
+        for age, exchange in enumerate(reversed(self.older), start=2):
+            if exchange[0] in held:
+                continue
+            within = max(allowance, kept * 2 // 3) if age <= policy.select.min_turns else allowance
+            closed = closed or raw + self._cost(exchange) > within
+            if closed:
+                yield from self._evict(exchange, "older than the raw window")
+            else:
+                raw += self._cost(exchange)
+
+        left = self.limit - self.held - raw
+        quotes = max(0, min(self.wanted, left))
+        capacity = max(capacity, kept - raw) if policy.select.enabled and draft.full else capacity
+        evidence = min(capacity, left - quotes - int(self.room.size * _WORKING_ROOM))
+        yield Carry(Plan(quotes, max(0, evidence), capacity))
+
+    def _is_spoken(self, position: int) -> bool:
+        return self.draft.history[position].role is not Role.SYSTEM
+
+    def _size(self, position: int) -> int:
+        entry, allow = self.draft.view.entries[position], self.draft.allowances.get(position)
+        return min(entry.tokens, allow.tokens) if allow else entry.tokens
+
+    def _cost(self, positions: Iterable[int]) -> int:
+        return sum(self._size(p) for p in positions if self._is_spoken(p))
+
+    def _hold_documents(self, positions: list[int]) -> int:
+        """Move whole documents from the raw window's account to the stretched budget's."""
+        whole = (p for p in positions if p not in self.draft.allowances and self.draft.is_whole(p))
+        tokens = sum(map(self.draft.document_tokens, whole))
+        self.documents += tokens
+        self.held += tokens
+        return tokens
+
+    def _fit_opening(self) -> Iterator[Edit]:
+        """The task stays whole unless it leaves no room to work in."""
+        draft, size, reach = self.draft, self._cost(self.opening), self.room.ceiling - self.held
+        if draft.turn == 0:
+            too_large, allowance = size > reach, (self.room.size - self.held) * 3 // 4
+        else:
+            unread = self._cost(self.newest)
+            crowds_out = size + unread + self.needed > reach and unread < size
+            allowance = (self.room.size - self.held) // 2
+            too_large = size > reach * (1 - _WORKING_ROOM) or (crowds_out and size > allowance)
+        if too_large:
+            for position in self.opening[1:-1]:
+                if size > allowance:
+                    size -= self._size(position)
+                    yield Evict(position, "the opening messages do not all fit")
+            self.opening = [p for p in self.opening if p in draft.view.entries]
+            yield from self._share(self.opening, allowance)
+            self.wanted, self.needed = draft.carried(Quotes).demand(draft)
+        documents = self._hold_documents(self.opening)
+        self.held += self._cost(self.opening) - documents
+
+    def _fit_newest(self) -> Iterator[Edit]:
+        """Unread output is cut only when it cannot fit, and then far enough to leave working room."""
+        draft = self.draft
+        for position in self.newest:
+            if 0 < (cap := unread_cap(draft, position)) < self._size(position):
+                yield Allow(position, cap, "over `unread_tokens`")
+        documents = sum(map(draft.document_tokens, self.newest))
+        if self._cost(self.newest) + self.held + self.needed <= self.room.stretched(
+            self.documents + documents
+        ):
+            return
+        replies = [p for p in self.newest if draft.history[p].role is not Role.ASSISTANT]
+        spoken = self._cost(self.newest) - self._cost(replies)
+        least = sum(min(SIGNATURE_TOKENS, self._size(p)) for p in replies)
+        room = self.limit - self.held - self.needed
+        if spoken + least <= room:
+            yield from self._share(replies, max(least, (room - spoken) * 3 // 5))
+            return
+        yield from self._share(replies, max(0, room) // 3)
+        for position in self.newest:
+            if position in draft.view.entries:
+                yield Evict(position, "too large to stay, even with its output cut")
+        yield Warn("the newest exchange did not fit, and moved into the digest")
+
+    def _share(self, positions: list[int], allowance: int) -> Iterator[Edit]:
+        cap = fair_share([self._size(p) for p in positions], allowance)
+        for position in positions:
+            if self._size(position) > cap:
+                yield Allow(position, cap, "too large to fit whole")
+                if self.draft.label(position).voice is Voice.HUMAN:
+                    yield Warn(f"the user's message {self.draft.history[position].handle} was excerpted")
+
+    def _expire(self) -> Iterator[Edit]:
+        draft, policy = self.draft, self.draft.policy
+        usage, ledger = draft.carried(Usage), draft.carried(Ledger)
+        for position in (p for exchange in self.older for p in exchange):
+            label, settings = draft.label(position), tool_settings(draft, position)
+            if label.voice is not Voice.OUTPUT or label.pinned or self._size(position) < 2 * SIGNATURE_TOKENS:
+                continue
+            used = usage.last_use(draft, position)
+            if used is not None and label.tier is Tier.EPHEMERAL:
+                yield replace(label, tier=Tier.WORKING, why="output that is in use")
+            idle = draft.turn - (used or draft.item(position).turn)
+            newer = ledger.superseded_by(draft, position) if policy.simplify.aggregate else None
+            if newer is not None and newer in draft.view.entries:
+                yield Allow(position, SIGNATURE_TOKENS, f"superseded at turn {draft.item(newer).turn}")
+            elif policy.project.enabled and idle >= (settings.ttl or policy.select.ttl):
+                extract = (settings.expired or policy.project.expired) == "extract"
+                tokens = SIGNATURE_TOKENS + extract * policy.project.extract_tokens
+                if 1.5 * tokens < self._size(position):
+                    yield Allow(position, tokens, f"unused for {idle} turn{'s' * (idle > 1)}")
+            if position not in draft.allowances and (cap := unread_cap(draft, position)) > 0:
+                yield Allow(position, cap, "over `unread_tokens`")
+
+    def _hold(self, raw: int) -> set[int]:
+        """The older exchanges that stay whatever their age, as far as they leave room to work in."""
+        held = set()
+        claims = [(claim, e) for e in self.older if (claim := max(map(self._claim, e)))]
+        for _, exchange in sorted(claims, reverse=True):
+            cost, documents = self._cost(exchange), sum(map(self.draft.document_tokens, exchange))
+            reserve = max(raw + self.needed, int(self.room.size * (1 + _WORKING_ROOM) / 3))
+            if self.held + cost + reserve <= self.room.stretched(self.documents + documents):
+                held.add(exchange[0])
+                self.held += cost
+                self.documents += documents
+        return held
+
+    def _claim(self, position: int) -> int:
+        draft, message = self.draft, self.draft.history[position]
+        if draft.label(position).pinned:
+            return 4
+        if position == draft.carried(Requests).latest:
+            unquotable = message.attachments or message.tokens > self.wanted // 2 + SIGNATURE_TOKENS
+            return 3 if unquotable and message.tokens > SIGNATURE_TOKENS else 0
+        if draft.document_tokens(position):
+            return 2
+        # System text stays in any case. With its exchange it also keeps its place among the roles.
+        return int(message.role is Role.SYSTEM and position == self._last_system(message.key))
+
+    def _last_system(self, key: bytes) -> int:
+        return max(p for p in self.draft.visible() if self.draft.history[p].key == key)
+
+    def _evict(self, exchange: list[int], why: str) -> Iterator[Edit]:
+        yield Evict(exchange[0], why)
+        for position in exchange:
+            if self.draft.label(position).pinned and position not in self.draft.view.entries:
+                yield Warn(f"the pinned message {self.draft.history[position].handle} did not fit whole")

@@ -1,0 +1,1 @@
+"""The archive, the log and the journal, in SQLite."""

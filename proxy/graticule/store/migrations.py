@@ -1,0 +1,46 @@
+"""The schema, as the steps that build it. Steps are only ever appended."""
+
+from __future__ import annotations
+
+import sqlite3
+
+from graticule.store.records import StoreError
+
+MIGRATIONS: list[list[str]] = [
+    [
+        """CREATE TABLE requests (
+            seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, time REAL NOT NULL,
+            caller TEXT NOT NULL, conversation TEXT NOT NULL, record BLOB NOT NULL, manifest BLOB NOT NULL)""",
+        "CREATE INDEX requests_by_time ON requests (time)",
+        "CREATE INDEX requests_by_conversation ON requests (conversation, seq)",
+        "CREATE TABLE blobs (caller TEXT NOT NULL, key BLOB NOT NULL, data BLOB NOT NULL, UNIQUE (caller, key))",
+        """CREATE TABLE messages (
+            id INTEGER PRIMARY KEY, caller TEXT NOT NULL, key BLOB NOT NULL, role TEXT NOT NULL,
+            conversation TEXT NOT NULL, time REAL NOT NULL, text TEXT NOT NULL, UNIQUE (key, caller))""",
+        "CREATE VIRTUAL TABLE message_words USING fts5 (text, content=messages, content_rowid=id, detail=none)",
+        """CREATE TRIGGER message_added AFTER INSERT ON messages BEGIN
+            INSERT INTO message_words (rowid, text) VALUES (new.id, new.text); END""",
+        """CREATE TRIGGER message_removed AFTER DELETE ON messages BEGIN
+            INSERT INTO message_words (message_words, rowid, text) VALUES ('delete', old.id, old.text); END""",
+        "CREATE TABLE journal (prefix BLOB PRIMARY KEY, used REAL NOT NULL, entry BLOB NOT NULL) WITHOUT ROWID",
+        "CREATE TABLE policies (fingerprint TEXT PRIMARY KEY, policy BLOB NOT NULL)",
+    ],
+]
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    if _version(db) == len(MIGRATIONS):
+        return
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        for step in MIGRATIONS[_version(db) :]:
+            for statement in step:
+                db.execute(statement)
+        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _version(db: sqlite3.Connection) -> int:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > len(MIGRATIONS):
+        raise StoreError(f"the store has format {version}, and this release reads up to {len(MIGRATIONS)}")
+    return version

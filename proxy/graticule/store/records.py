@@ -1,0 +1,105 @@
+"""What is stored. These shapes are the store's format: a new field needs a default."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from graticule.core.conversation import Message
+
+
+class StoreError(Exception):
+    pass
+
+
+class Row(Struct, array_like=True, frozen=True):
+    """What became of one message in one request."""
+
+    handle: str
+    role: str
+    turn: int
+    voice: str
+    tier: str
+    fate: str
+    stage: str
+    reason: str
+    tokens_before: int
+    tokens_after: int
+
+
+class Happening(Struct, frozen=True):
+    turn: int
+    stage: str
+    kind: str
+    reason: str
+
+
+class Record(Struct, kw_only=True):
+    id: str
+    time: float
+    action: str
+    """untouched, appended, collected, fallback or refused."""
+    dialect: str = "chat"
+    conversation: str = ""
+    model: str = ""
+    policy: str = ""
+    shadow: bool = False
+    budget: int = 0
+    tokens_before: int = 0
+    tokens_after: int = 0
+    """In shadow mode, what would have been forwarded."""
+    events: list[Happening] = []
+    timings_ms: dict[str, float] = {}
+    status: int | None = None
+    usage: dict[str, int] | None = None
+    error: str | None = None
+
+
+class Stint(Struct, array_like=True, frozen=True):
+    """A policy and a room, in force from a history length on."""
+
+    since: int
+    policy: str
+    size: int
+    ceiling: int
+
+
+class JournalEntry(Struct, frozen=True):
+    """All that does not follow from the history, up to one request. Older entries can thus expire."""
+
+    stints: tuple[Stint, ...]
+    fallbacks: frozenset[int] = frozenset()
+    collections: int = 0
+
+
+@dataclass(frozen=True)
+class Body:
+    """A request's bytes, with the keys and bytes of the messages in it so that each is stored once."""
+
+    data: bytes
+    pieces: Sequence[tuple[bytes, bytes]]
+
+
+@dataclass(frozen=True)
+class Transaction:
+    """Everything that one request leaves behind."""
+
+    caller: str
+    record: Record
+    rows: Sequence[Row] = ()
+    messages: Sequence[Message] = ()
+    """One for each row."""
+    original: Body | None = None
+    rewritten: Body | None = None
+    journal: tuple[bytes, JournalEntry] | None = None
+    policy: tuple[str, bytes] | None = None
+
+
+class Archived(Struct):
+    handle: str
+    role: str
+    text: str
+    conversation: str
+    time: float

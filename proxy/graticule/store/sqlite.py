@@ -1,0 +1,229 @@
+"""The store. Each thread has a connection of its own, and readers never wait for the writer."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+import stat
+import threading
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from graticule.store import retention
+from graticule.store.blobs import PAGE, Blobs, Manifest, chunks, manifests
+from graticule.store.migrations import migrate
+from graticule.store.records import Archived, JournalEntry, Record, Row, StoreError, Transaction
+
+FILE = "graticule.db"
+_PRAGMAS = (
+    "auto_vacuum = INCREMENTAL", "journal_mode = WAL", "synchronous = NORMAL", "secure_delete = FAST",
+    "wal_autocheckpoint = 256", "journal_size_limit = 1048576",
+)  # fmt: skip
+_MESSAGE = "substr(lower(hex(key)), 1, 10), role, CAST(messages.text AS BLOB), conversation, time"
+
+
+def _bytes(text: str) -> bytes:
+    """Lone surrogates are not text to SQLite, but they are the client's and must come back."""
+    return text.encode("utf-8", "surrogatepass")
+
+
+class Store:
+    def __init__(self, folder: Path, *, create: bool = True) -> None:
+        self.path = folder / FILE
+        self._local = threading.local()
+        self._connections: list[sqlite3.Connection] = []
+        if not create and not self.path.is_file():
+            raise StoreError(f"nothing has been logged in {folder}; pass the --data-dir that the proxy uses")
+        if create:
+            try:
+                _make_private(folder, self.path)
+            except OSError as error:
+                raise StoreError(f"cannot use {folder} as the data folder: {error.strerror}") from None
+        try:
+            with self._db() as db:
+                migrate(db)
+        except StoreError:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        while self._connections:
+            self._connections.pop().close()
+
+    @contextmanager
+    def _db(self, begin: Literal["IMMEDIATE", "DEFERRED"] | None = None) -> Iterator[sqlite3.Connection]:
+        try:
+            if not hasattr(self._local, "db"):
+                db = sqlite3.connect(self.path, timeout=2, isolation_level=None, check_same_thread=False)
+                self._connections.append(db)
+                for pragma in _PRAGMAS[0 if not self.path.stat().st_size else 1 :]:
+                    db.execute(f"PRAGMA {pragma}")
+                self._local.db = db
+            with self._local.db as db:
+                if begin:
+                    db.execute(f"BEGIN {begin}")
+                yield db
+        except (sqlite3.Error, OSError, zlib.error, msgspec.DecodeError) as error:
+            raise StoreError(f"{self.path}: {error}") from error
+
+    def save(self, transaction: Transaction) -> None:
+        record = transaction.record
+        with self._db("IMMEDIATE") as db:
+            blobs = Blobs(db, transaction.caller)
+            pages, new = blobs.put([msgspec.json.encode(page) for page in chunks(transaction.rows, PAGE)])
+            for page, messages in zip(pages, chunks(transaction.messages, PAGE), strict=True):
+                if page in new:
+                    query = f"SELECT key FROM messages WHERE caller = ? AND key IN ({','.join('?' * len(messages))})"
+                    known = {
+                        key for (key,) in db.execute(query, (transaction.caller, *(m.key for m in messages)))
+                    }
+                    db.executemany(
+                        "INSERT OR IGNORE INTO messages VALUES (NULL, ?, ?, ?, ?, ?, CAST(? AS TEXT))",
+                        [
+                            (
+                                transaction.caller,
+                                m.key,
+                                m.role.value,
+                                record.conversation,
+                                record.time,
+                                _bytes(m.readable),
+                            )
+                            for m in messages
+                            if m.key not in known
+                        ],
+                    )
+            bodies = (blobs.put_body(b) if b else None for b in (transaction.original, transaction.rewritten))
+            manifest = msgspec.msgpack.encode(Manifest(pages, *bodies))
+            db.execute(
+                "INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                (
+                    record.id,
+                    record.time,
+                    transaction.caller,
+                    record.conversation,
+                    msgspec.json.encode(record),
+                    manifest,
+                ),
+            )
+            if transaction.journal:
+                prefix, entry = transaction.journal
+                db.execute(
+                    "REPLACE INTO journal VALUES (?, ?, ?)", (prefix, record.time, msgspec.json.encode(entry))
+                )
+            if transaction.policy:
+                db.execute("INSERT OR IGNORE INTO policies VALUES (?, ?)", transaction.policy)
+
+    def finish(self, record: Record) -> None:
+        """Store what only the reply could tell: its status, usage and duration."""
+        with self._db() as db:
+            db.execute(
+                "UPDATE requests SET record = ? WHERE id = ?", (msgspec.json.encode(record), record.id)
+            )
+
+    def journal(self, prefixes: Sequence[bytes]) -> dict[bytes, JournalEntry]:
+        query = f"SELECT prefix, entry FROM journal WHERE prefix IN ({','.join('?' * len(prefixes))})"
+        with self._db() as db:
+            return {
+                key: msgspec.json.decode(entry, type=JournalEntry)
+                for key, entry in db.execute(query, prefixes)
+            }
+
+    def policy(self, fingerprint: str) -> bytes | None:
+        with self._db() as db:
+            row = db.execute("SELECT policy FROM policies WHERE fingerprint = ?", (fingerprint,)).fetchone()
+        return row[0] if row else None
+
+    def records(self, *, after: int = 0, last: int = -1, conversation: str = "") -> list[tuple[int, Record]]:
+        """In order of arrival, each with its sequence number."""
+        query = "SELECT seq, record FROM requests WHERE seq > ? AND instr(conversation, ?) = 1 ORDER BY seq DESC LIMIT ?"
+        with self._db() as db:
+            rows = db.execute(query, (after, conversation, last)).fetchall()
+            return [(seq, msgspec.json.decode(record, type=Record)) for seq, record in reversed(rows)]
+
+    def find(self, prefix: str) -> list[Record]:
+        """The requests whose id starts with this."""
+        with self._db() as db:
+            rows = db.execute(
+                "SELECT record FROM requests WHERE id >= ?1 AND id < ?1 || '~' LIMIT 5", (prefix,)
+            )
+            return [msgspec.json.decode(record, type=Record) for (record,) in rows]
+
+    def rows(self, request_id: str) -> list[Row]:
+        with self._db("DEFERRED") as db:
+            blobs, manifest = _manifest(db, request_id)
+            return [
+                row for page in manifest.rows for row in msgspec.json.decode(blobs.get(page), type=list[Row])
+            ]
+
+    def bodies(self, request_id: str) -> tuple[bytes | None, bytes | None]:
+        """The original and the rewritten request, byte for byte."""
+        with self._db("DEFERRED") as db:
+            blobs, manifest = _manifest(db, request_id)
+            original = blobs.get_body(manifest.original) if manifest.original else None
+            return original, blobs.get_body(manifest.rewritten) if manifest.rewritten else original
+
+    def recall(self, handle: str) -> list[Archived]:
+        """The distinct messages whose handle starts with these hex digits."""
+        bounds = [bytes.fromhex(handle.ljust(64, digit)) for digit in "0f"]
+        with self._db() as db:
+            query = f"SELECT {_MESSAGE} FROM messages WHERE key BETWEEN ? AND ? GROUP BY key LIMIT 5"
+            return list(map(_archived, db.execute(query, bounds)))
+
+    def search(self, text: str, limit: int) -> list[Archived]:
+        """Messages with all these words, best first; failing that, with this text inside a word."""
+        words = " ".join(f'"{word}"' for word in re.findall(r"[^\W_]+", text))
+        by_word = (
+            f"SELECT {_MESSAGE} FROM message_words JOIN messages ON id = message_words.rowid "
+            "WHERE message_words MATCH ?1 ORDER BY instr(lower(messages.text), lower(?2)) = 0, rank LIMIT ?3"
+        )
+        by_part = (
+            f"SELECT {_MESSAGE} FROM messages WHERE instr(lower(text), lower(?)) ORDER BY id DESC LIMIT ?"
+        )
+        with self._db() as db:
+            found = db.execute(by_word, (words, text, limit)).fetchall() if words else []
+            return list(map(_archived, found or db.execute(by_part, (text, limit))))
+
+    def size(self) -> int:
+        with self._db() as db:
+            return retention.used_bytes(db)
+
+    def expire(self, *, before: float, max_bytes: int) -> int:
+        """Remove the records older than `before`, then the oldest until the rest fit. Returns how many."""
+        removed = 0
+        while True:
+            with self._db("IMMEDIATE") as db:
+                removed += (more := retention.expire_some(db, before, max_bytes))
+            if not more:
+                break
+        if removed:
+            with self._db() as db:
+                db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+        return removed
+
+
+def _make_private(folder: Path, database: Path) -> None:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # A folder that also holds other things is not ours to close. SQLite gives its side files this mode.
+    if (
+        all(path.name.startswith(FILE) for path in folder.iterdir())
+        and not folder.stat().st_mode & stat.S_ISVTX
+    ):
+        folder.chmod(0o700)
+    database.touch(mode=0o600)
+
+
+def _manifest(db: sqlite3.Connection, request_id: str) -> tuple[Blobs, Manifest]:
+    row = db.execute("SELECT caller, manifest FROM requests WHERE id = ?", (request_id,)).fetchone()
+    if row is None:
+        raise StoreError(f"request {request_id} is no longer in the log")
+    return Blobs(db, row[0]), manifests.decode(row[1])
+
+
+def _archived(row: tuple[str, str, bytes, str, float]) -> Archived:
+    handle, role, text, conversation, time = row
+    return Archived(handle, role, text.decode("utf-8", "surrogatepass"), conversation, time)

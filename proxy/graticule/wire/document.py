@@ -1,0 +1,85 @@
+"""JSON bodies, opened only as far as needed so that the rest is forwarded as it came."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+MAX_DEPTH = 200
+MAX_BYTES = 64 * 1024 * 1024
+
+_object = msgspec.json.Decoder(dict[str, Raw])
+_array = msgspec.json.Decoder(list[Raw])
+
+
+class Refusal(Exception):
+    """An error of the proxy's own, which the client gets in its dialect's format."""
+
+    def __init__(
+        self, message: str, param: str | None = None, code: str = "invalid_request", status: int = 400
+    ):
+        super().__init__(message)
+        self.message, self.param, self.code, self.status = message, param, code, status
+
+
+def _too_deep(param: str | None) -> Refusal:
+    return Refusal(f"The request is nested more than {MAX_DEPTH} levels deep.", param, "too_deep")
+
+
+def fields_of(body: bytes) -> dict[str, Raw]:
+    try:
+        return _object.decode(body)
+    except RecursionError:
+        raise _too_deep(None) from None
+    except (msgspec.DecodeError, UnicodeError):
+        value = decode(body, None, depth=0)
+    if not isinstance(value, dict):
+        raise Refusal("The request body must be a JSON object.")
+    return {key: Raw(encode(item)) for key, item in value.items()}
+
+
+def items_of(raw: Raw, param: str) -> list[Raw]:
+    try:
+        return _array.decode(raw)
+    except (msgspec.DecodeError, UnicodeError):
+        value = decode(raw, param, depth=1)
+    if not isinstance(value, list):
+        raise Refusal(f"'{param}' must be an array.", param, "invalid_type")
+    return [Raw(encode(item)) for item in value]
+
+
+def decode(raw: bytes | Raw, param: str | None, depth: int) -> Any:
+    """A value that stands `depth` levels down in the request."""
+    try:
+        try:
+            value = msgspec.json.decode(raw)
+        except (msgspec.DecodeError, UnicodeError):
+            # msgspec refuses the lone surrogates that JavaScript clients send, and a leading BOM.
+            value = json.loads(bytes(raw))
+    except RecursionError:
+        raise _too_deep(param) from None
+    except ValueError as error:
+        raise Refusal(f"The request body is not valid JSON: {error}.", param, "invalid_json") from None
+    level = [value]
+    while level := [item for item in level if isinstance(item, dict | list)]:
+        if (depth := depth + 1) > MAX_DEPTH:
+            raise _too_deep(param)
+        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
+    return value
+
+
+def encode(value: Any) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeError:
+        return json.dumps(value, separators=(",", ":")).encode()
+
+
+def assemble(fields: dict[str, Raw], name: str, items: list[bytes]) -> bytes:
+    """The request with one array replaced, and every other field as the client spelled it."""
+    array = b"[" + b",".join(items) + b"]"
+    pairs = (encode(key) + b":" + (array if key == name else bytes(raw)) for key, raw in fields.items())
+    return b"{" + b",".join(pairs) + b"}"
