@@ -11,7 +11,8 @@ awe:
   decay: 0.618
   decay_floor: 0.01
   cycle_turns: 1
+  cycle_growth: 1
+  min_score: 0
   use_bonus: 0.1
   max_uses: 10
   initial_p: 0
-  ghosts: 1

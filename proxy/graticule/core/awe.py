@@ -10,6 +10,7 @@ import heapq
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from enum import Enum, auto
+from math import log, pow
 from typing import Generic, TypeVar
 
 from graticule.core.policy import AweSettings
@@ -17,10 +18,17 @@ from graticule.core.policy import AweSettings
 K = TypeVar("K", bound=Hashable)
 
 
-def attention(awe: AweSettings, weight: float, relevance: float, idle_turns: int, uses: int) -> float:
+def decay(awe: AweSettings, idle_turns: float) -> float:
+    """With growing cycles, what was just used fades fast and what has lasted fades slowly."""
+    cycles = idle_turns / awe.cycle_turns
+    if awe.cycle_growth > 1:
+        cycles = log(1 + cycles * (awe.cycle_growth - 1), awe.cycle_growth)
+    return max(awe.decay_floor, pow(awe.decay, cycles))
+
+
+def attention(awe: AweSettings, weight: float, relevance: float, idle_turns: float, uses: int) -> float:
     """An estimate, since a proxy cannot see the model's real attention."""
-    decay: float = max(awe.decay_floor, awe.decay ** (idle_turns / awe.cycle_turns))
-    return weight * relevance * decay * (1 + awe.use_bonus * min(uses, awe.max_uses))
+    return weight * relevance * decay(awe, idle_turns) * (1 + awe.use_bonus * min(uses, awe.max_uses))
 
 
 def density(awe: AweSettings, attention: float, noise: float) -> float:
@@ -94,7 +102,7 @@ class AWE(Generic[K]):
     """T1 holds entries seen once, T2 those used again, and B1 and B2 the keys of their victims.
 
     Scores are fixed for the life of an instance. To rescore or resize, build a new one from
-    `lists()`. `ghosts` multiplies how much the ghost lists remember.
+    `lists()`.
     """
 
     def __init__(
@@ -103,12 +111,10 @@ class AWE(Generic[K]):
         score: Callable[[K], float] = lambda _: 0.0,
         *,
         p: float = 0.0,
-        ghosts: float = 1.0,
         lists: Lists[K] = (),
     ) -> None:
         self.capacity = capacity
         self.p = min(p, capacity)
-        self._directory = capacity * ghosts
         self.t1: Queue[K] = ScoredQueue(score)
         self.t2: Queue[K] = ScoredQueue(score)
         self.b1: Queue[K] = Queue()
@@ -154,9 +160,9 @@ class AWE(Generic[K]):
             queue.remove(key)
 
     def _forget(self, size: int) -> None:
-        while self.t1.tokens + self.b1.tokens + size > self._directory:
+        while self.t1.tokens + self.b1.tokens + size > self.capacity:
             (self.b1 or self.t1).pop()
-        while self.b2 and self.tokens + self.b1.tokens + self.b2.tokens + size > 2 * self._directory:
+        while self.b2 and self.tokens + self.b1.tokens + self.b2.tokens + size > 2 * self.capacity:
             self.b2.pop()
 
     def _make_room(self, size: int, *, favour_t2: bool) -> None:

@@ -9,7 +9,19 @@ from typing import TypeVar, cast
 
 from graticule.core.budget import Room
 from graticule.core.conversation import MESSAGE_FRAMING, Call, Count, Message, Role, Tier, Voice
-from graticule.core.edits import Allow, Carry, Digest, Edit, Evict, Label, Note, Project, Shorten, Warn
+from graticule.core.edits import (
+    Allow,
+    Carry,
+    Digest,
+    Edit,
+    Evict,
+    Label,
+    Note,
+    Project,
+    Resolution,
+    Shorten,
+    Warn,
+)
 from graticule.core.policy import Policy
 from graticule.core.view import NO_MESSAGE, Entry, Event, Fate, Item, View
 
@@ -95,11 +107,13 @@ class Draft:
         return kind() if found is None else cast(T, found)
 
     def note_host(self) -> int | None:
-        """The newest message that may carry a note. Only a new one can, or the prefix would change."""
-        for position in reversed(self.arrived):
-            if position in self.view.entries and self.history[position].role in (Role.USER, Role.TOOL):
+        """The newest message that may carry a note. Between collections only a new one can."""
+        for position in (
+            sorted(self.view.entries, reverse=True) if self.collecting else reversed(self.arrived)
+        ):
+            if position == NO_MESSAGE or self.history[position].role in (Role.USER, Role.TOOL):
                 return position
-        return self._digest_host() if self.collecting and self.view.newest not in self.view.entries else None
+        return None
 
     def append(self, end: int) -> None:
         """Take in the history up to `end`. Calls pair with results by position, since ids repeat."""
@@ -180,7 +194,9 @@ class Draft:
 
     def _project(self, stage: str, edit: Project) -> None:
         self.projections[edit.position] = edit
-        if edit.position not in self.view.entries:
+        if edit.resolution is Resolution.NONE:
+            self._decide(edit.position, Fate.ARCHIVED, stage, edit.why)
+        elif edit.position not in self.view.entries:
             self._decide(edit.position, Fate.DIGESTED, stage, f"{edit.resolution}: {edit.why}")
             self.view.digested.append(edit.position)
 

@@ -17,6 +17,7 @@ class Resolution(StrEnum):
     EXTRACT = "extract"
     SIGNATURE = "signature"
     INDEX = "index"
+    NONE = "none"
 
 
 @dataclass(frozen=True, slots=True)

@@ -74,7 +74,7 @@ class SelectSettings(Settings, frozen=True):
     ] = "awe"
     raw_share: Annotated[
         Share, doc("Of what a collection keeps, the share for recent exchanges. The digest gets the rest.")
-    ] = 0.3
+    ] = 0.2
     min_turns: Annotated[Turns, doc("Recent exchanges that stay beyond that share, if they fit.")] = 2
     ttl: Annotated[Turns, doc("Turns without use after which a collection distils an output.")] = 4
     widen: Annotated[
@@ -102,14 +102,13 @@ class AweSettings(Settings, frozen=True):
     priors: Annotated[Priors, doc("The score of an entry that has no estimate, by tier.")] = Priors()
     decay: Annotated[Share, doc("What a cycle without use multiplies attention by.")] = 0.618
     decay_floor: Annotated[Share, doc("The least that decay can reach.")] = 0.01
-    cycle_turns: Annotated[Turns, doc("Turns in a cycle.")] = 16
-    use_bonus: Annotated[Weight, doc("What each use adds to attention, as a share of it.")] = 0.1
+    cycle_turns: Annotated[Turns, doc("Turns in the first cycle without use.")] = 2
+    cycle_growth: Annotated[Annotated[float, Meta(ge=1)], doc("How much longer each next cycle is.")] = 2
+    use_bonus: Annotated[Weight, doc("What each use adds to attention, as a share of it.")] = 0.6
     max_uses: Annotated[Tokens, doc("Uses that count.")] = 10
     epsilon: Annotated[Annotated[float, Meta(gt=0)], doc("Added to the noise in the score.")] = 1e-4
-    initial_p: Annotated[Share, doc("T1's first target, as a share of the capacity.")] = 0.5
-    ghosts: Annotated[
-        Annotated[float, Meta(ge=1, le=16)], doc("How much the ghost lists remember; 1 is plain ARC.")
-    ] = 3
+    min_score: Annotated[Weight, doc("What scores less is left out even if there is room.")] = 1
+    initial_p: Annotated[Share, doc("T1's first target, as a share of the capacity.")] = 0.7
 
 
 class ProjectSettings(Settings, frozen=True):
@@ -117,10 +116,10 @@ class ProjectSettings(Settings, frozen=True):
     expired: Annotated[Literal["extract", "signature"], doc("What stands in place of an expired output.")] = (
         "extract"
     )
-    extract_tokens: Annotated[Tokens, doc("The size of that extract.")] = 160
+    extract_tokens: Annotated[Tokens, doc("The size of that extract.")] = 120
     index_share: Annotated[
         Share, doc("The digest's share for signatures and for the names in omitted text.")
-    ] = 0.4
+    ] = 0.45
     unread_tokens: Annotated[
         Tokens, doc("Opt in to cutting output to this size before the model has read it. 0 is never.")
     ] = 0
@@ -149,8 +148,8 @@ class RecallSettings(Settings, frozen=True):
     share: Annotated[Share, doc("The largest note for a human's message, as a share of the room.")] = 0.3
     max_tokens: Annotated[Tokens, doc("The largest such note, whatever the room.")] = 1500
     ghost_tokens: Annotated[
-        Tokens, doc("The largest note when the model names something archived. 0 is never.")
-    ] = 300
+        Tokens, doc("The largest note when the model quotes or names something archived. 0 is never.")
+    ] = 6000
 
 
 class Plugin(Settings, frozen=True):
@@ -172,7 +171,7 @@ class Policy(Settings, frozen=True):
     ] = 1.0
     keep: Annotated[
         Annotated[float, Meta(ge=0.05, le=0.85)], doc("The share of the free room that a collection keeps.")
-    ] = 0.5
+    ] = 0.4
     scale: Annotated[
         Annotated[float, Meta(ge=0.1, le=4)],
         doc("Multiplies `keep`, the TTL and the sizes of extracts and notes together."),

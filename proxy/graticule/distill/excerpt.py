@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from itertools import pairwise
 
-from graticule.distill.reading import Passage, Reading
+from graticule.distill.reading import SPEECH, Passage, Reading
 
 GAP_TOKENS = 7
 
@@ -15,7 +15,7 @@ def added_by(reading: Reading, passage: Passage, chosen: set[int]) -> tuple[list
     added = [i for i in (passage.lead, passage.index) if i is not None and i not in chosen]
     tokens = sum(reading.passages[i].tokens for i in added)
     gaps = sum(1 - (i - 1 in chosen or i - 1 in added) - (i + 1 in chosen) for i in added)
-    return added, tokens + gaps * (GAP_TOKENS if passage.first else 2)
+    return added, tokens + gaps * (GAP_TOKENS if _is_numbered(reading, passage) else 2)
 
 
 def best(
@@ -34,7 +34,7 @@ def best(
     return picked
 
 
-def excerpt(reading: Reading, indices: Iterable[int], *, numbered: bool = True) -> str:
+def excerpt(reading: Reading, indices: Iterable[int]) -> str:
     """Each run of passages opens with `…` and its lines, unless it is the start of the text."""
     runs: list[list[Passage]] = []
     for passage in (reading.passages[index] for index in sorted(indices)):
@@ -45,11 +45,15 @@ def excerpt(reading: Reading, indices: Iterable[int], *, numbered: bool = True) 
     parts = []
     for run in runs:
         if run[0].index or not run[0].follows or run[0].file_line:
-            parts.append(f"… {_place(run)}:" if numbered and run[0].first else "…")
+            parts.append(f"… {_place(run)}:" if _is_numbered(reading, run[0]) else "…")
         parts.append(_joined(run))
     if runs and runs[-1][-1].index < len(reading.passages) - 1:
         parts.append("…")
     return "\n".join(parts)
+
+
+def _is_numbered(reading: Reading, passage: Passage) -> bool:
+    return bool(passage.first) and reading.kind != SPEECH
 
 
 def _place(run: list[Passage]) -> str:

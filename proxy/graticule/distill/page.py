@@ -38,9 +38,11 @@ class Span(NamedTuple):
     lead: bool = False
     """A heading, without which the spans after it cannot be understood."""
     repeats: int = 1
+    values: str | None = None
+    """The part of the text whose names are worth indexing, if not all of it."""
 
 
-DECISIVE = 1.0
+ORDINARY, DECISIVE = 0.4, 1.0
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,9 @@ from graticule.distill.page import DECISIVE, Page, Span, page_of
 
 PLAIN = "text"
 """The kind for reading lines blindly."""
+SPEECH = "message"
 
+_REPLACED = re.compile(r"old|search|original", re.IGNORECASE)
 _LONGEST = 600
 _MOST_PASSAGES = 3000
 _BREAK = re.compile(r".*(?:[.!?]\s|[。！？\n])|.*[\s,;，、]", re.DOTALL)
@@ -58,8 +60,14 @@ class Reading:
     failed: bool = False
 
     @cached_property
-    def names(self) -> frozenset[str]:
-        return frozenset(name for passage in self.passages for name in passage.names)
+    def names(self) -> dict[str, int]:
+        """Each name, with its place in the order in which they first appear."""
+        found = dict.fromkeys(name for passage in self.passages for name in passage.names)
+        return {name: place for place, name in enumerate(found)}
+
+    @cached_property
+    def lines(self) -> frozenset[str]:
+        return frozenset(line for passage in self.passages for line in passage.lines)
 
     @property
     def status(self) -> str:
@@ -91,9 +99,28 @@ def read_speech(message: Message, count: Count) -> Reading:
     """What a human or the model wrote: prose and code, then the arguments of any calls."""
     page = Page(message.readable.split("\n"))
     spoken = message.text.count("\n") + 1 if message.text else 0
-    spans = [*prose.paragraphs(page, 0, spoken), *source.regions(page, spoken, len(page.lines))]
+    spans = [*prose.paragraphs(page, 0, spoken), *_arguments(page, message, spoken)]
     worded = frozenset(prose.worded_lines(page, spoken))
-    return Reading("message", _passages(page, spans, count, worded), len(page.lines))
+    return Reading(SPEECH, _passages(page, spans, count, worded), len(page.lines))
+
+
+def _arguments(page: Page, message: Message, line: int) -> Iterator[Span]:
+    """Follows the layout of `Message.readable`. A value of several lines is shown under its key."""
+    for call in message.calls:
+        yield Span(line, line + 1, 0.01, lead=True, text="")
+        line += 1 + call.name.count("\n")
+        for key, value in call.fields():
+            start, line = line, line + 1 + key.count("\n")
+            # Text that an edit replaced is no longer in the file.
+            weight = 0.3 if _REPLACED.match(key) else 1
+            if "\n" not in value:
+                yield Span(start, line, 0.4 * weight * min(1, len(value) / 24))
+                continue
+            if key:
+                yield Span(start, line, 0.01, lead=True)
+            start, line = line - (not key), line + value.count("\n") + bool(key)
+            yield from (s._replace(salience=s.salience * weight) for s in source.regions(page, start, line))
+            yield Span(line - 1, line, 0, lead=True, text="")
 
 
 def _passages(page: Page, spans: list[Span], count: Count, worded: frozenset[int]) -> tuple[Passage, ...]:
@@ -122,12 +149,14 @@ def _passages(page: Page, spans: list[Span], count: Count, worded: frozenset[int
                     follows=order == previous + 1,
                     continues=continues,
                     is_prose=span.start in worded,
-                    names=words.names(text),
+                    names=words.names(text if span.values is None else span.values),
                     lines=words.quotable_lines(text),
                 )
             )
             lead = len(passages) - 1 if span.lead else lead
-        previous = order
+            previous = order
+        elif previous == order - 1:
+            previous = order
     return tuple(passages)
 
 

@@ -10,6 +10,7 @@ import regex
 
 _CANDIDATE = re.compile(r"(?<![A-Za-z0-9_])[A-Za-z0-9_][A-Za-z0-9_./@-]{3,159}")
 _STRUCTURED = re.compile(r"[_/@0-9]|[A-Za-z]\.[A-Za-z]|[a-z][A-Z]")
+_MEASURE = re.compile(r"[\d.]+(?:[kKMGT]i?B?|[mun]?s|it|B)(?:/s|/it)?")
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
 _ASCII_WORD = re.compile(r"()([a-z0-9]+)")
@@ -28,12 +29,16 @@ _FUNCTION_WORDS = frozenset(
 def names(text: str) -> tuple[str, ...]:
     """Paths, symbols and ids: words whose shape shows that they must be reproduced exactly."""
     found = dict.fromkeys(word.rstrip("./@-") for word in _CANDIDATE.findall(text))
-    return tuple(word for word in found if len(word) >= 5 and _STRUCTURED.search(word))
+    return tuple(word for word in found if len(word) >= 5 and _is_name(word))
+
+
+def _is_name(word: str) -> bool:
+    return bool(_STRUCTURED.search(word)) and not _MEASURE.fullmatch(word)
 
 
 def quotable_lines(text: str) -> tuple[str, ...]:
     """Lines long enough that meeting one twice is no accident."""
-    return tuple(line for raw in text.split("\n") if len(line := raw.strip()) >= 16)
+    return tuple(line for raw in text.split("\n") if len(line := raw.strip()) >= 20)
 
 
 def terms(text: str) -> Iterator[str]:

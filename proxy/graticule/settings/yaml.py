@@ -120,6 +120,10 @@ class Document:
             return {short: self._read(node, fields[short], key)}
         values = {}
         for name, place, name_node, value in self._pairs(node, key):
+            if name not in fields and required == ["text"] and not suggestion(name, fields):
+                raise self._fail(
+                    name_node, key, "a colon makes YAML read this as a setting; put it in quotes"
+                )
             if name not in fields:
                 raise self._fail(name_node, "", self._unknown(name, place, fields))
             if not _is_empty(value):

@@ -1,72 +1,132 @@
-"""Estimates how much attention the model will pay to a passage or a name that has left."""
+"""Estimates how much attention the model will pay to a passage or a name that has left.
+
+The shape of each factor was fitted to what recorded agents went on to quote (docs/results.md).
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from math import pow, sqrt
 from typing import NamedTuple
 
 from graticule.core.awe import attention, density
-from graticule.core.conversation import Voice
+from graticule.core.conversation import Tier, Voice
 from graticule.core.draft import Draft
-from graticule.distill.reading import Passage
+from graticule.distill.page import ORDINARY
+from graticule.distill.reading import SPEECH, Passage
 from graticule.stages.gazetteer import Sighting
 from graticule.stages.ledger import Ledger
 from graticule.stages.sources import reading_of
 from graticule.stages.usage import Usage
 
+_CODE = (SPEECH, "source", "diff", "search")
+"""Kinds from which any line may be quoted. Of the others, only what stands out is."""
+_SUPERSEDED = 0.7
+_UNUSED_NAME = 0.75
+
 
 class Estimate(NamedTuple):
     score: float
     used_at: int
-    """The last turn that used the passage, or 0."""
+    """The last turn that quoted the passage, or 0."""
+
+
+class _Source(NamedTuple):
+    """What all the passages of one message have in common."""
+
+    position: int
+    turn: int
+    kind: str
+    relevance: float
+    idle_turns: float
 
 
 class Attention:
     def __init__(self, draft: Draft) -> None:
-        self._draft = draft
-        self._awe = draft.policy.awe
-        self._uses = draft.carried(Usage).uses
-        self._ledger = draft.carried(Ledger)
-        self._heat = {key: self._decay(use.last_turn) for key, use in self._uses.items()}
-
-    def _decay(self, turn: int) -> float:
-        return attention(self._awe, 1, 1, self._draft.turn - turn, 0)
+        self._draft, self._awe, self._now = draft, draft.policy.awe, draft.turn
+        self._usage = draft.carried(Usage)
+        self._sources: dict[int, _Source] = {}
 
     def of_passages(self, extracts: Mapping[str, tuple[int, Passage]]) -> dict[str, Estimate]:
+        """Lines that the view or a newer extract already holds count for nothing."""
         draft = self._draft
-        covered = {
-            line
-            for position in draft.visible()
-            if position not in draft.allowances
-            for passage in reading_of(draft, position).passages
-            for line in passage.lines
-        }
+        whole = (p for p in draft.visible() if p not in draft.allowances)
+        covered = set[str]().union(*(reading_of(draft, position).lines for position in whole))
         estimates = {}
         for key, (position, passage) in sorted(extracts.items(), key=lambda entry: -entry[1][0]):
             novelty = 1.0
             if passage.lines and draft.policy.simplify.aggregate:
                 novelty = sum(line not in covered for line in passage.lines) / len(passage.lines)
                 covered.update(passage.lines)
-            estimates[key] = self._estimate(position, passage, novelty)
+            estimates[key] = self._estimate(self._source(position), passage, novelty)
         return estimates
 
-    def _estimate(self, position: int, passage: Passage, novelty: float) -> Estimate:
-        draft, weights, item = self._draft, self._awe.weights, self._draft.item(position)
-        quoted = [use for line in passage.lines if (use := self._uses.get(line))]
-        used_at = max((u.last_turn for u in quoted if u.last_turn > item.turn), default=0)
-        uses = max((u.times for u in quoted), default=0)
-        heat = sum(self._heat.get(name, 0) for name in passage.names) / (1 + len(passage.names))
-        if item.label.voice is Voice.MODEL:
-            weight = weights.message if passage.is_prose else weights.action
-        else:
-            weight = weights.fact if item.label.voice is Voice.HUMAN else weights.context
-        relevance = novelty * passage.salience * (0.3 + heat)
-        idle = draft.turn - max(item.turn, used_at)
-        score = density(self._awe, attention(self._awe, weight, relevance, idle, uses), passage.noise)
-        return Estimate(score, used_at)
-
     def of_name(self, name: str, sighting: Sighting) -> float:
-        use = self._uses.get(name)
-        if use:
-            return self._heat[name] * (1 + min(use.times, 10) * 0.5)
-        return 0.3 * sighting.salience * self._decay(self._draft.item(sighting.positions[-1]).turn)
+        awe, turn = self._awe, self._draft.item(sighting.positions[-1]).turn
+        if use := self._usage.uses.get(name):
+            estimate = attention(awe, awe.weights.action, 1, self._now - max(turn, use.last_turn), use.times)
+        else:
+            relevance, repeats = _UNUSED_NAME * sighting.salience / ORDINARY, len(sighting.positions) - 1
+            estimate = attention(awe, awe.weights.context, relevance, self._now - turn, repeats)
+        return density(awe, estimate, noise=1)
+
+    def of_signature(self, position: int, runs: int) -> float:
+        relevance = 4 if reading_of(self._draft, position).failed else 1
+        idle = self._now - self._draft.item(position).turn
+        return density(
+            self._awe, attention(self._awe, self._awe.weights.summary, relevance, idle, runs - 1), 1
+        )
+
+    def _source(self, position: int) -> _Source:
+        if position not in self._sources:
+            draft, turn = self._draft, self._draft.item(position).turn
+            # The model reads all of a short message, and skims a long one.
+            relevance = pow(max(100, draft.history[position].tokens) / 500, -0.2)
+            if draft.policy.simplify.aggregate and draft.carried(Ledger).superseded_by(draft, position):
+                relevance *= _SUPERSEDED
+            # A quote from any part of a message keeps all of it warm, though less than its own youth does.
+            idle = (
+                sqrt((1 + self._now - turn) * (1 + self._now - self._usage.last_quoted(draft, position))) - 1
+            )
+            self._sources[position] = _Source(
+                position, turn, reading_of(draft, position).kind, relevance, idle
+            )
+        return self._sources[position]
+
+    def _estimate(self, source: _Source, passage: Passage, novelty: float) -> Estimate:
+        awe, uses = self._awe, self._usage.uses
+        quotes = [use for line in passage.lines if (use := uses.get(line))]
+        used_at = max((use.last_turn for use in quotes if use.last_turn > source.turn), default=0)
+        if not passage.lines and not passage.names and passage.salience < 2 * ORDINARY:
+            return Estimate(novelty * self._prior(source, passage), used_at)
+        named = sum(name in uses for name in passage.names) / (1 + len(passage.names))
+        brevity = sqrt(30 / max(passage.tokens, 10))
+        relevance = source.relevance * novelty * _salience(source, passage) * (1 + 0.8 * named) * brevity
+        times = max((use.times for use in quotes), default=0)
+        estimate = attention(awe, self._weight(source, passage), relevance, source.idle_turns, times)
+        return Estimate(density(awe, estimate, passage.noise), used_at)
+
+    def _prior(self, source: _Source, passage: Passage) -> float:
+        """With no name or line in it, no use of a passage could be seen, so its tier's prior stands in."""
+        priors, tier = self._awe.priors, self._draft.label(source.position).tier
+        prior = {Tier.TENURED: priors.tenured, Tier.WORKING: priors.working}.get(tier, priors.ephemeral)
+        return (
+            prior * attention(self._awe, 1, _salience(source, passage), source.idle_turns, 0) / passage.noise
+        )
+
+    def _weight(self, source: _Source, passage: Passage) -> float:
+        label, weights = self._draft.label(source.position), self._awe.weights
+        if label.pinned:
+            return weights.anchor
+        if label.voice is Voice.MODEL:
+            return weights.message if passage.is_prose else weights.action
+        return weights.fact if label.voice is Voice.HUMAN else weights.context
+
+
+def _salience(source: _Source, passage: Passage) -> float:
+    standing = passage.salience / ORDINARY
+    if source.kind not in _CODE:
+        return 0.4 * standing * standing
+    # Braces and short lines are rarely what is needed.
+    substance = 0.1 + sum(map(len, passage.lines)) / len(passage.text)
+    return min(standing, pow(standing, 0.3)) * substance

@@ -23,11 +23,11 @@ def caption(draft: Draft, position: int, date: str = "") -> str:
 def outcome(draft: Draft, position: int) -> str:
     """The status, how often the call was made, and whether what it showed still holds."""
     ledger, action, policy = draft.carried(Ledger), action_behind(draft, position), draft.policy
-    facts = [reading_of(draft, position).status]
+    facts, turn = [reading_of(draft, position).status], draft.item(position).turn
     attempt = ledger.attempts.get(action.gist) if action and policy.simplify.aggregate else None
     if attempt and attempt.position == position and attempt.runs > 1:
         facts.append(f"run {attempt.runs} times" + f", {attempt.failures} failed" * bool(attempt.failures))
-    elif attempt and action and action.is_complete and attempt.position > position:
+    elif attempt and action and action.is_complete and draft.item(attempt.position).turn > turn:
         facts.append(f"run again at turn {draft.item(attempt.position).turn}")
     if policy.layer.reconnaissance and (changed := ledger.changed_after(draft, position)):
         facts.append(f"stale: changed at turn {changed}")

@@ -46,10 +46,10 @@ def displace(draft: Draft) -> Iterator[Edit]:
     sections = (
         ("Standing rules", standing_rules(draft)),
         (
-            "What the user said earlier (its rules and facts still hold; its requests are past)",
+            "Past messages from the user (their rules and facts still hold)",
             "\n".join(said),
         ),
-        ("The user's latest message", current),
+        ("The user's latest message, as of this digest", current),
     )
     yield Carry(Preamble(tuple(section for section in sections if section[1])))
     yield Carry(Stated(standing_rules(draft)))
@@ -75,7 +75,7 @@ def remind(draft: Draft) -> Iterator[Edit]:
 
 
 def _restatement(draft: Draft, allowance: int) -> str:
-    heading = mark("a reminder, added by the context proxy; the user's own words")
+    heading = mark("a reminder, added by the context proxy")
     lines, allowance = [], allowance - draft.count(heading)
     for line in dict.fromkeys(_reminders(draft)):
         if (tokens := draft.count(line) + 1) <= allowance:
@@ -86,12 +86,15 @@ def _restatement(draft: Draft, allowance: int) -> str:
 
 def _reminders(draft: Draft) -> Iterator[str]:
     """In order of importance. Only a human's words and the policy's: never what a tool returned."""
-    yield from (f"Rule: {rule.text}" for rule in draft.policy.rules)
     near, tokens = set(), 0
     for entry in reversed(draft.view.ordered()):
         if (tokens := tokens + entry.tokens) > _NEAR and entry.position < draft.view.newest:
             break
         near.add(entry.position)
+    opening = sum(draft.history[p].tokens for p in draft.visible() if draft.item(p).turn == 0)
+    if draft.view.tokens - opening - sum(quote.tokens for quote in draft.carried(Quotes).shown) <= _NEAR:
+        return
+    yield from (f"Rule: {rule.text}" for rule in draft.policy.rules)
     requests = draft.carried(Requests)
     if requests.latest is not None and requests.latest not in near:
         text = own_words(draft.history[requests.latest].text)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from graticule.core.conversation import MESSAGE_FRAMING, Voice
 from graticule.core.draft import JOINT, Draft
-from graticule.core.edits import Digest, Edit, Project
+from graticule.core.edits import Digest, Edit, Note, Project, Resolution
 from graticule.core.marks import framed, mark
 from graticule.stages.captions import caption
 from graticule.stages.displace import Preamble
@@ -23,41 +23,44 @@ def layer(draft: Draft) -> Iterator[Edit]:
             yield Digest("\n\n".join([mark("standing rules"), *preamble]), "states the policy's rules")
         return
 
-    quotes = {quote.position: quote for quote in draft.carried(Quotes).shown}
-    blocks = [
-        f"[turn {draft.item(p).turn}] unclear whether from the user or a tool:\n{quotes[p].text}"
-        if p in quotes
-        else _block(draft, projection)
-        for p, projection in sorted(draft.projections.items())
-        if p not in draft.view.entries and (p not in quotes or draft.label(p).voice is Voice.DOUBTFUL)
-    ]
-    state = draft.carried(State).text
+    blocks, state = _blocks(draft), draft.carried(State).text
+    # Messages that are held whatever their age would otherwise pass for the newest.
+    held = draft.view.newest not in draft.view.entries and any(draft.item(p).turn for p in draft.visible())
+    pointer = mark("the newest exchange was too large, and is at the end of the digest above") * held
     while True:
         sections = [_introduction(draft), *preamble]
-        if evidence := "\n\n".join(filter(None, (state, *blocks))):
-            sections.append(f"## State and observations, oldest first\n{framed(evidence)}")
+        if evidence := "\n\n".join(filter(None, (state, *blocks.values()))):
+            sections.append(f"## State and observations\n{framed(evidence)}")
         text = "\n\n".join(sections)
-        excess = draft.count(text) + JOINT + MESSAGE_FRAMING - draft.spare
+        excess = draft.count(text + pointer) + 2 * JOINT + MESSAGE_FRAMING - draft.spare
         if excess <= 0 or not evidence:
             break
         # The sizes that `project` worked with were estimates.
         state = state if blocks else ""
         while blocks and excess > 0:
-            excess -= draft.count(blocks.pop(0))
+            oldest = next(iter(blocks))
+            excess -= draft.count(blocks.pop(oldest))
+            yield Project(oldest, Resolution.NONE, "the digest had no room left for it")
     gone = draft.end - len(draft.visible())
-    yield Digest(
-        text, f"stands for {gone} archived messages, with {len(quotes)} quotes and {len(blocks)} sources"
-    )
+    yield Digest(text, f"stands for {gone} archived messages, and quotes {len(blocks)} of them as data")
+    if pointer:
+        yield Note(pointer, "points to the newest exchange")
+
+
+def _blocks(draft: Draft) -> dict[int, str]:
+    """Each source under its caption. The user's own words are not data, and stand in the preamble."""
+    quotes = {quote.position: quote.text for quote in draft.carried(Quotes).shown}
+    blocks = {}
+    for position, projection in sorted(draft.projections.items()):
+        if position in quotes and draft.label(position).voice is Voice.DOUBTFUL:
+            source = f"[turn {draft.item(position).turn}] from the user or a tool, it is unclear which"
+            blocks[position] = f"{source}\n{quotes[position]}"
+        elif position not in quotes and position not in draft.view.entries:
+            text = shown_text(reading_of(draft, position), projection)
+            blocks[position] = "\n".join(filter(None, (caption(draft, position), text)))
+    return blocks
 
 
 def _introduction(draft: Draft) -> str:
     last = next(p for p in reversed(range(draft.end)) if p not in draft.view.entries)
-    return mark(
-        f"messages up to turn {draft.item(last).turn} were archived to fit the context budget. "
-        "This digest quotes from them; … marks a gap."
-    )
-
-
-def _block(draft: Draft, projection: Project) -> str:
-    text = shown_text(reading_of(draft, projection.position), projection)
-    return "\n".join(filter(None, (caption(draft, projection.position), text)))
+    return mark(f"messages up to turn {draft.item(last).turn} were archived to fit; these are excerpts")

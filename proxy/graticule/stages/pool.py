@@ -50,7 +50,7 @@ class Pool:
             return self._without_lists(draft, extracts, scores, capacity)
 
         p = capacity * (settings.initial_p if self.p is None else self.p)
-        awe = AWE(capacity, scores.__getitem__, p=p, ghosts=settings.ghosts, lists=self.lists)
+        awe = AWE(capacity, scores.__getitem__, p=p, lists=self.lists)
         for key in extracts:
             if not scores[key]:
                 awe.discard(key)
@@ -72,7 +72,7 @@ class Pool:
     ) -> Pool:
         if draft.policy.select.eviction == "oldest":
             scores = {key: extracts[key].position * (score > 0) for key, score in scores.items()}
-        remembered, kept, known = room * draft.policy.awe.ghosts, [], {}
+        remembered, kept, known = 2 * room, [], {}
         for key in sorted((key for key in extracts if scores[key]), key=lambda key: -scores[key]):
             size = extracts[key].passage.tokens + _OVERHEAD
             room, remembered = room - size, remembered - size

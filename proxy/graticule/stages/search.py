@@ -48,13 +48,15 @@ class Index:
     """Segments never change, so checkpoints share them. They merge by size, so there are few."""
 
     segments: tuple[_Segment, ...] = ()
+    tokens: int = 0
 
-    def extended(self, positions: Iterable[int]) -> Index:
+    def extended(self, draft: Draft, positions: Iterable[int]) -> Index:
         segments = list(self.segments)
         new = frozenset(p for p in positions if not any(p in segment.positions for segment in segments))
+        tokens = self.tokens + sum(draft.history[position].tokens for position in new)
         while new and segments and len(segments[-1].positions) <= len(new):
             new |= segments.pop().positions
-        return Index((*segments, _Segment(new))) if new else self
+        return Index((*segments, _Segment(new)), tokens) if new else self
 
     def search(self, draft: Draft, query: Iterable[str]) -> tuple[dict[int, float], dict[str, float]]:
         """Each matching message's score, and the weight of each term that was found."""

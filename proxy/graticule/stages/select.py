@@ -29,7 +29,7 @@ def select(draft: Draft) -> Iterator[Edit]:
     quoted = {quote.position for quote in draft.carried(Quotes).kept if quote.whole}
     cut = [p for p in pending if not draft.is_whole(p) or p in draft.allowances]
     if draft.policy.recall.enabled:
-        yield Carry(draft.carried(Index).extended(cut))
+        yield Carry(draft.carried(Index).extended(draft, cut))
     if draft.policy.select.enabled:
         attention, arrivals = Attention(draft), [position for position in cut if position not in quoted]
         yield Carry(draft.carried(Pool).updated(draft, arrivals, plan.capacity, attention))

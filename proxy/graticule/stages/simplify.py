@@ -38,7 +38,7 @@ def simplify_unread(draft: Draft) -> Iterator[Edit]:
 
 def shown_text(reading: Reading, projection: Project) -> str:
     text = excerpt(reading, projection.passages)
-    index = f"… also names: {', '.join(projection.names)}" if projection.names else ""
+    index = f"… names: {', '.join(projection.names)}" if projection.names else ""
     return "\n".join(filter(None, (text.removesuffix("\n…") if index else text, index)))
 
 

@@ -36,6 +36,11 @@ class Usage:
                     uses[key] = Use(old.times + 1, old.first_turn, item.turn)
         return Usage(draft.end, dict(islice(uses.items(), max(0, len(uses) - _REMEMBERED), None)))
 
+    def last_quoted(self, draft: Draft, position: int) -> int:
+        """The last turn that repeated one of this message's lines, or else its own turn."""
+        found = (self.uses.get(line) for line in reading_of(draft, position).lines)
+        return max([draft.item(position).turn, *(use.last_turn for use in found if use)])
+
     def last_use(self, draft: Draft, position: int) -> int | None:
         """The last turn that used something which the model can only have learned from here on."""
         turn = draft.item(position).turn

@@ -68,7 +68,8 @@ class _Window:
         widened = policy.select.raw_share * (1 + policy.select.widen * draft.carried(Ledger).rereads)
         capacity = int(kept * (1 - min(1, widened))) if policy.select.enabled else 0
         allowance = kept - capacity if draft.full else int(free * (1 - _WORKING_ROOM)) - capacity
-        closed = False
+        # Were older exchanges to stay without the newest, the model would take them for the present.
+        closed = any(position not in draft.view.entries for position in self.newest)
         for age, exchange in enumerate(reversed(self.older), start=2):
             if exchange[0] in held:
                 continue
@@ -82,7 +83,9 @@ class _Window:
         left = self.limit - self.held - raw
         quotes = max(0, min(self.wanted, left))
         capacity = max(capacity, kept - raw) if policy.select.enabled and draft.full else capacity
-        evidence = min(capacity, left - quotes - int(self.room.size * _WORKING_ROOM))
+        # An outsize newest exchange is paid for out of the digest, down to half of it.
+        evidence = capacity - min(capacity // 2, max(0, raw - allowance))
+        evidence = min(evidence, left - quotes - int(self.room.size * _WORKING_ROOM / 2))
         yield Carry(Plan(quotes, max(0, evidence), capacity))
 
     def _is_spoken(self, position: int) -> bool:
@@ -140,7 +143,7 @@ class _Window:
         least = sum(min(SIGNATURE_TOKENS, self._size(p)) for p in replies)
         room = self.limit - self.held - self.needed
         if spoken + least <= room:
-            yield from self._share(replies, max(least, (room - spoken) * 3 // 5))
+            yield from self._share(replies, max(least, (room - spoken) // 2))
             return
         yield from self._share(replies, max(0, room) // 3)
         for position in self.newest:

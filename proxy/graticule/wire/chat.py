@@ -61,7 +61,7 @@ class Chat:
         return Request(
             body=body,
             model=model,
-            stream=small.get("stream") is True,
+            stream=_expect(small.get("stream") or False, bool, "stream"),
             max_output=next((limit for limit in limits if type(limit) is int and limit > 0), None),
             head=head,
             history=messages[len(head) :],
@@ -106,7 +106,7 @@ class Chat:
             )
         texts, others = _content(value.get("content"), f"{where}.content")
         text, calls = "\n".join(texts), _calls(value, where)
-        answers = _expect(value.get("tool_call_id") or "", str, f"{where}.tool_call_id")
+        answers = _expect(value.get("tool_call_id"), str, f"{where}.tool_call_id") if role == "tool" else ""
         hidden = [value[name] for name in _HIDDEN_TEXT if isinstance(value.get(name), str) and value[name]]
         identity = [role, text, [(c.id, c.name, c.arguments) for c in calls], answers, hidden, others]
 
@@ -136,7 +136,7 @@ class Chat:
         return self._count(json.dumps(part, ensure_ascii=False))
 
 
-_TYPE_NAMES: dict[type, str] = {str: "a string", dict: "an object", list: "an array"}
+_TYPE_NAMES: dict[type, str] = {bool: "true or false", str: "a string", dict: "an object", list: "an array"}
 
 
 def _expect(value: Any, kind: type, param: str) -> Any:

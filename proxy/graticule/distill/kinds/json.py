@@ -29,8 +29,8 @@ def spans(page: Page) -> Iterator[Span]:
         yield from _walk("", page.json, 0)
 
 
-def _span(salience: float, text: str, *, lead: bool = False) -> Span:
-    return Span(0, 0, salience, text, lead)
+def _span(salience: float, text: str, values: str = "", *, lead: bool = False) -> Span:
+    return Span(0, 0, salience, text, lead, values=values)
 
 
 def _walk(path: str, value: Any, depth: int) -> Iterator[Span]:
@@ -40,26 +40,29 @@ def _walk(path: str, value: Any, depth: int) -> Iterator[Span]:
     if rows and sum(map(len, rows)) > 0.6 * len(rows) * len(columns) and len(columns) <= 40:
         yield from _table(path, value, rows, columns)
         return
-    line: list[str] = []
-    salience = 0.0
+    line: list[tuple[str, str]] = []
     for name, child in children:
         branches = depth < _DEPTH and _has_branches(child)
-        if line and (branches or sum(map(len, line)) > _LINE):
-            yield _span(salience, _prefixed(path, line), lead=False)
-            line, salience = [], 0.0
+        if line and (branches or sum(len(shown) + 10 for _, shown in line) > _LINE):
+            yield _line(path, line, depth)
+            line = []
         if branches:
             yield from _walk(name, child, depth + 1)
         else:
-            shown = _spelled(child)
-            key = name.removeprefix(path).lstrip(".")
-            line.append(shown if isinstance(value, list) else f"{key}: {shown}")
-            salience = max(salience, _salience(name, shown, depth))
+            line.append((name, _spelled(child)))
     if line:
-        yield _span(salience, _prefixed(path, line))
+        yield _line(path, line, depth)
 
 
-def _prefixed(path: str, line: list[str]) -> str:
-    return f"{path}: {{{', '.join(line)}}}" if path else ", ".join(line)
+def _line(path: str, fields: list[tuple[str, str]], depth: int) -> Span:
+    keys = [name.removeprefix(path).removeprefix(".") for name, _ in fields]
+    values = [shown for _, shown in fields]
+    if all(re.fullmatch(r"\[\d+\]", key) for key in keys):
+        text = f"{path}[{keys[0][1:-1]}-{keys[-1][1:-1]}]: {', '.join(values)}"
+    else:
+        text = ", ".join(f"{key}: {shown}" for key, shown in zip(keys, values, strict=True))
+        text = f"{path}: {{{text}}}" if path else text
+    return _span(max(_salience(name, shown, depth) for name, shown in fields), text, " ".join(values))
 
 
 def _salience(name: str, shown: str, depth: int) -> float:
@@ -75,12 +78,13 @@ def _table(path: str, value: Any, rows: list[dict[str, str]], columns: list[str]
         columns = ["(key)", *columns]
     varying = [c for c in columns if any(row.get(c) != rows[0].get(c) for row in rows)] or columns
     shared = ", ".join(f"{column}: {rows[0][column]}" for column in columns if column not in varying)
+    constants = " ".join(rows[0][column] for column in columns if column not in varying)
     heading = f"{path or 'list'} ({len(rows)} rows{f', all with {shared}' if shared else ''}): "
-    yield _span(0.75, heading + " | ".join(varying), lead=True)
+    yield _span(0.75, heading + " | ".join(varying), constants, lead=True)
     cells = [[row.get(column, "") for column in varying] for row in rows]
     for row, texts, salience in zip(rows, cells, row_salience(cells), strict=True):
         troubled = any(_PROBLEM.search(c) and row.get(c, "null") not in _NOTHING for c in varying)
-        yield _span(0.9 if troubled else salience, "  " + " | ".join(texts))
+        yield _span(0.9 if troubled else salience, "  " + " | ".join(texts), " ".join(texts))
     yield _span(0, "", lead=True)
 
 

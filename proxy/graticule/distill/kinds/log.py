@@ -52,16 +52,17 @@ def fold(page: Page, indices: range | list[int]) -> Iterator[Span]:
         line, total = page.lines[index], totals[shape]
         first, error = shape not in seen, is_error(line)
         variants = seen.setdefault(shape, set())
-        variant = _CLOCK.sub("", line) if error else ""
-        if error and variant not in variants and len(variants) < _VARIANTS:
-            salience = 0.6 if _ROUTINE.search(line) or not first else DECISIVE if total < 3 else 0.9
+        variant = _CLOCK.sub("", line)
+        new = variant not in variants
+        variants.add(variant)
+        if error and new and len(variants) <= _VARIANTS:
+            salience = 0.6 if _ROUTINE.search(line) else DECISIVE if total < 3 else 0.9 if first else 0.8
         elif order >= len(filled) - 2:
             salience = 0.55
         elif not first:
-            yield Span(index, index + 1, 0.2 if total < 4 else 0.1, repeats=total)
+            yield Span(index, index + 1, 0.25 if total < 4 else 0.1 * new, repeats=total)
             continue
         else:
             salience = 0.5 if _WARNING.search(line[:200]) else 0.4 if order < 2 or total > 9 else 0.3
-        variants.add(variant)
         counted = f"{line}  (first of {total} similar lines)" if first and total > 3 else None
         yield Span(index, index + 1, salience, counted)

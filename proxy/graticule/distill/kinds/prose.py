@@ -10,7 +10,7 @@ from graticule.distill.kinds import source
 from graticule.distill.page import Page, Span
 
 _SENTENCE = re.compile(r"^[\s>*#-]*(?:[^\W\d_]+[,.;:]? ){6}|[。！？]")
-_WORDS = re.compile(r"(?:\b[^\W\d_]+[,.;:]? ){3}|[。！？]")
+_WORDS = re.compile(r"(?:\b[^\W\d_]+[,.;:]? ){3}|[。！？]|^[A-Z][a-z']* .*[.:!?]$")
 _HEADING = re.compile(r"#{1,6} ")
 
 

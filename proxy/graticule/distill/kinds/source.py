@@ -20,6 +20,7 @@ _CODE = re.compile(
     r".*[\w:)]$|^\s*[\w.\[\]]+ [-+|]?= \S|^\s+\S.*[(),]$|^\s*(?:#|//|/\*|\*) "
 )
 _COMMENT = re.compile(r'\s*(?:#|//|/\*|\*|""")')
+_BLOCK_LINES = 5
 _PROSE_OR_DATA = (".md", ".rst", ".txt", ".log", ".out", ".csv", ".tsv")
 
 
@@ -38,7 +39,7 @@ def spans(page: Page) -> Iterator[Span]:
 
 def regions(page: Page, start: int, stop: int) -> Iterator[Span]:
     lines = page.lines
-    for first, last in blocks(lines, start, stop, 5, lambda line: DEFINITION.match(line[:300])):
+    for first, last in blocks(lines, start, stop, _BLOCK_LINES, lambda line: DEFINITION.match(line[:300])):
         if DEFINITION.match(lines[first][:300]):
             yield Span(first, first + 1, 0.7)
             first += 1

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from graticule.distill.kinds.log import is_error
+from graticule.distill.kinds.log import is_error, template
 from graticule.distill.page import Page, Span
 
 _SEPARATORS = [re.compile(separator) for separator in (r"\t", r"\|", r",", r";", r" {2,}")]
@@ -17,7 +17,11 @@ _NUMBER = re.compile(r"-?\d{1,15}(?:\.\d+)?")
 
 def _separator(page: Page) -> re.Pattern[str] | None:
     rows = [line.strip() for line in page.sample if not _RULE.fullmatch(line)]
-    if len(rows) < 5 or sum(map(str.isdigit, rows[0])) > len(rows[0]) / 8:
+    if (
+        len(rows) < 5
+        or template(rows[0]) == template(rows[1])
+        or sum(map(str.isdigit, rows[0])) > len(rows[0]) / 8
+    ):
         return None
     for separator in _SEPARATORS:
         widths = [len(separator.split(row)) for row in rows]

@@ -1,0 +1,188 @@
+"""Spends the digest's tokens on extracts, signatures and names, each under its source."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from graticule.core.conversation import Voice
+from graticule.core.draft import Draft
+from graticule.core.edits import Resolution
+from graticule.distill.excerpt import GAP_TOKENS, added_by, best, excerpt
+from graticule.distill.page import DECISIVE
+from graticule.distill.reading import Passage
+from graticule.distill.words import names
+from graticule.stages.attention import Attention
+from graticule.stages.captions import caption
+from graticule.stages.gazetteer import Gazetteer
+from graticule.stages.ledger import Ledger
+from graticule.stages.pool import Pool
+from graticule.stages.sources import action_behind, reading_of
+from graticule.stages.tenure import Quotes
+from graticule.stages.window import SIGNATURE_TOKENS
+
+_NAME_TOKENS = 12
+"""What a name may cost at the least score. One that needs a caption of its own must score more."""
+
+
+@dataclass
+class Exhibit:
+    resolution: Resolution
+    why: str
+    passages: set[int] = field(default_factory=set)
+    names: list[str] = field(default_factory=list)
+
+
+class Exhibits(dict[int, Exhibit]):
+    """Each `add_` method spends at most its allowance, and returns what it spent."""
+
+    def __init__(self, draft: Draft) -> None:
+        super().__init__()
+        self._draft = draft
+        self._floor = draft.policy.awe.min_score
+        self._captions: dict[int, int] = {}
+        self._quoted = {quote.position for quote in draft.carried(Quotes).shown}
+
+    def _opening_cost(self, position: int) -> int:
+        if position in self:
+            return 0
+        if position not in self._captions:
+            self._captions[position] = self._draft.count(caption(self._draft, position)) + 4
+        return self._captions[position]
+
+    def _is_open(self, position: int) -> bool:
+        """Whether more of this message may be shown: in the digest, or in its own place."""
+        if position in self._draft.view.entries:
+            return position in self and self[position].resolution is Resolution.EXTRACT
+        return position not in self._quoted
+
+    def add_shortened(self) -> None:
+        """Messages that stay in the view, cut to allowances of their own."""
+        for position, allow in self._draft.allowances.items():
+            entry = self._draft.view.entries.get(position)
+            if entry and entry.text is None and entry.tokens > allow.tokens:
+                self[position] = self._cut(position, allow.tokens, allow.why)
+
+    def add_unread(self, allowance: int) -> int:
+        """A newest exchange that moved into the digest comes before all else, its output first."""
+        draft, spent = self._draft, 0
+        unread = [p for p in range(draft.view.newest, draft.end) if p not in draft.view.entries]
+        for order, position in enumerate(reversed(unread)):
+            opening = self._opening_cost(position)
+            share = (allowance - spent) * 2 // (3 * max(1, len(unread) - order - 1)) - opening
+            if share > 0 and position not in self._quoted:
+                reading = reading_of(draft, position)
+                self[position] = Exhibit(
+                    Resolution.EXTRACT, "the model has not read it", best(reading, share)
+                )
+                spent += opening + draft.count(excerpt(reading, self[position].passages))
+        return spent
+
+    def _cut(self, position: int, tokens: int, why: str) -> Exhibit:
+        reading = reading_of(self._draft, position)
+        if tokens <= SIGNATURE_TOKENS:
+            return Exhibit(Resolution.SIGNATURE, why, self._decisive(position))
+        return Exhibit(Resolution.EXTRACT, why, best(reading, tokens - SIGNATURE_TOKENS))
+
+    def _decisive(self, position: int) -> set[int]:
+        """The last error, and with a test run its tally too."""
+        reading = reading_of(self._draft, position)
+        errors = [p for p in reading.passages if p.salience == DECISIVE and reading.kind == "tests"]
+        return {passage.index for passage in (reading.decisive, *errors[-1:]) if passage}
+
+    def add_signatures(self, allowance: int) -> int:
+        """What was tried, and above all what failed when it was last tried."""
+        draft, spent, attention = self._draft, 0, Attention(self._draft)
+        attempts = draft.carried(Ledger).attempts.values()
+        scored = [
+            (attention.of_signature(attempt.position, attempt.runs), attempt.position) for attempt in attempts
+        ]
+        for score, position in sorted(scored, reverse=True):
+            if allowance - spent > 20:
+                spent += self._sign(position, allowance - spent, f"score {score:.3g}")
+        return spent
+
+    def _sign(self, position: int, allowance: int, why: str) -> int:
+        if position in self or position in self._quoted or position in self._draft.view.entries:
+            return 0
+        reading, passages = reading_of(self._draft, position), self._decisive(position)
+        cost = self._opening_cost(position) + sum(reading.passages[i].tokens + GAP_TOKENS for i in passages)
+        if cost > allowance:
+            return 0
+        self[position] = Exhibit(Resolution.SIGNATURE, why, passages)
+        return cost
+
+    def _captioned_by(self, position: int, passage: Passage) -> int | None:
+        """The result whose caption already spells out this part of a call, and adds how it went."""
+        draft = self._draft
+        if draft.label(position).voice is not Voice.MODEL or passage.is_prose or "\n" in passage.text:
+            return None
+        value = passage.text.partition(": ")[2] if draft.history[position].calls else passage.text
+        for result in range(position + 1, min(draft.end, position + 2 + len(draft.history[position].calls))):
+            action = action_behind(draft, result) if draft.item(result).exchange == position else None
+            if value and action and value in action.gist:
+                return result
+        return None
+
+    def add_extracts(self, allowance: int) -> int:
+        spent = 0
+        for score, (position, passage) in self._draft.carried(Pool).ranked:
+            if score < self._floor:
+                break
+            if (result := self._captioned_by(position, passage)) is not None:
+                spent += self._sign(result, allowance - spent, f"score {score:.3g}")
+            elif self._is_open(position) and allowance - spent > passage.tokens:
+                spent += self._add(position, passage, allowance - spent, f"score {score:.3g}")
+        return spent
+
+    def _add(self, position: int, passage: Passage, allowance: int, why: str) -> int:
+        exhibit = self.get(position) or Exhibit(Resolution.EXTRACT, why)
+        reading = reading_of(self._draft, position)
+        # A policy edit may have changed how the message is read since the passage was pooled.
+        if reading.passages[passage.index : passage.index + 1] != (passage,):
+            return 0
+        added, cost = added_by(reading, passage, exhibit.passages)
+        cost += self._opening_cost(position)
+        if not added or cost > allowance:
+            return 0
+        if exhibit.resolution is not Resolution.EXTRACT:
+            exhibit.resolution, exhibit.why = Resolution.EXTRACT, why
+        exhibit.passages.update(added)
+        self[position] = exhibit
+        return cost
+
+    def add_names(self, allowance: int, state: str) -> int:
+        """Names from omitted text, each under a source that holds it, best one that is shown anyway."""
+        draft, spent, gazetteer = self._draft, 0, self._draft.carried(Gazetteer)
+        seen = self._names_in_view(state)
+        for (name, sighting), score in zip(gazetteer.sightings.items(), gazetteer.scores, strict=True):
+            if allowance - spent < 4 or score < self._floor:
+                break
+            places = [p for p in reversed(sighting.positions) if self._is_open(p)]
+            if name in seen or not places:
+                continue
+            position = next((p for p in places if p in self), places[0])
+            cost = draft.count(name) + 1 + self._opening_cost(position)
+            cost += 0 if position in self and self[position].names else 3
+            if spent + cost <= allowance and score * _NAME_TOKENS >= self._floor * cost:
+                spent += cost
+                if position not in self:
+                    self[position] = Exhibit(Resolution.INDEX, "holds names that are in use")
+                    seen.update(part for shown in names(caption(draft, position)) for part in _parts(shown))
+                self[position].names += [name] * (name not in seen)
+                seen.update(_parts(name))
+        return spent
+
+    def _names_in_view(self, state: str) -> set[str]:
+        draft = self._draft
+        whole = (p for p in draft.visible() if p not in self)
+        passages = [passage for p in whole for passage in reading_of(draft, p).passages]
+        passages += [reading_of(draft, p).passages[i] for p, shown in self.items() for i in shown.passages]
+        texts = [state, *(q.text for q in draft.carried(Quotes).shown), *(caption(draft, p) for p in self)]
+        found = {name for passage in passages for name in passage.names}.union(names("\n".join(texts)))
+        return {part for name in found for part in _parts(name)}
+
+
+def _parts(name: str) -> list[str]:
+    """A path or a dotted name also shows its beginnings and its ends."""
+    cuts = [index for index, character in enumerate(name) if character in "/."]
+    return [name, *(name[:cut] for cut in cuts), *(name[cut + 1 :] for cut in cuts)]

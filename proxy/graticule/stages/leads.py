@@ -1,0 +1,147 @@
+"""Which archived messages a new message points to, and which of their passages matter."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable
+from typing import NamedTuple
+
+from graticule.core.conversation import Voice
+from graticule.core.draft import Draft
+from graticule.distill.page import DECISIVE
+from graticule.distill.reading import Passage
+from graticule.distill.words import terms
+from graticule.stages.gazetteer import Gazetteer
+from graticule.stages.project import Shown
+from graticule.stages.search import Index, term_counts
+from graticule.stages.sources import OUTPUTS, reading_of
+from graticule.stages.tenure import Quotes
+from graticule.stages.voices import own_words
+
+_ASKS = re.compile(
+    r"[?？؟]|吗|呢|ですか|\b(?:remind|recall|remember|tell me|earlier)\b|^\W*(?:what|when|where|which|who|how|why)\b",
+    re.IGNORECASE | re.MULTILINE,
+)
+_NEIGHBOUR = 0.5
+"""The part of its score that a turn lends to the next: an answer rarely repeats its question."""
+_CUTOFF = 0.4
+_ENOUGH = 3
+"""A match of about one rare word."""
+_CANDIDATES = 40
+_READ_AHEAD = 9
+"""Tokens brought back for each token of archived text that the model quoted."""
+_QUOTED_LINES = 2
+_NAMED_TOKENS = 250
+
+Worth = Callable[[Passage], float]
+
+
+class Leads(NamedTuple):
+    sources: list[tuple[int, Worth]]
+    """Best first."""
+    tokens: int
+    why: str
+    urgent: bool = False
+    """Whether the note is worth a collection to make room for it."""
+
+
+def for_human(draft: Draft, position: int) -> Leads | None:
+    """By BM25. Nothing comes back unless it matches the message better than all that is in view."""
+    text, index = own_words(draft.history[position].text), draft.carried(Index)
+    scores, weights = index.search(draft, dict.fromkeys(terms(f"{text[:600]} {text[600:][-600:]}")))
+    quoted = {quote.position for quote in draft.carried(Quotes).shown if quote.whole}
+    in_view = quoted | {p for p in draft.visible() if draft.is_whole(p) and p != position}
+
+    def worth(passage: Passage) -> float:
+        return sum(weights.get(term, 0) for term in sorted(set(terms(passage.text)))) / passage.noise
+
+    def match(source: int) -> float:
+        """A long text holds many words by chance, so it counts by its best passage."""
+        counts = term_counts(draft.history[source])
+        total = sum(weight for term, weight in weights.items() if term in counts)
+        return (
+            total
+            if len(counts) < 100 or not total
+            else max(map(worth, reading_of(draft, source).passages), default=0)
+        )
+
+    found = sorted(scores, key=lambda p: (-scores[p], -p))[:_CANDIDATES]
+    matches = {p: match(p) for p in found}
+    own = {p: min(scores[p], 1.3 * matches[p]) for p in found}
+    ranked = dict(own)
+    for source, score in own.items():
+        for neighbour, part in ((source + 1, _NEIGHBOUR), (source - 1, _NEIGHBOUR / 2)):
+            if 0 <= neighbour < draft.end and draft.label(neighbour).voice not in OUTPUTS:
+                ranked[neighbour] = ranked.get(neighbour, 0) + part * score
+
+    asks, strongest = bool(_ASKS.search(text[-2000:])), max(matches.values(), default=0)
+    recent = (p for p in in_view - quoted if draft.item(p).turn)
+    # A statement must share several rare words with a message before it counts as being about it.
+    if strongest < (_ENOUGH if asks else 3 * _ENOUGH) or any(match(p) >= 0.8 * strongest for p in recent):
+        return None
+    least = max(ranked.values()) * (_CUTOFF if asks else 2 * _CUTOFF)
+    order = [p for p in sorted(ranked, key=lambda p: (-ranked[p], -p)) if ranked[p] >= least]
+
+    def notable(passage: Passage) -> float:
+        """What matches, and what decided the outcome of a text that matches."""
+        return (
+            value if (value := worth(passage)) >= _CUTOFF * strongest else float(passage.salience >= DECISIVE)
+        )
+
+    settings = draft.policy.recall
+    tokens = min(settings.max_tokens, int(settings.share * draft.room.size), 150 + index.tokens // 16)
+    sources: list[tuple[int, Worth]] = [(p, notable) for p in order if p not in in_view and p != position]
+    return Leads(
+        sources,
+        tokens if asks else tokens // 3,
+        "may bear on the last message",
+        urgent=asks and strongest >= 2 * _ENOUGH,
+    )
+
+
+def for_model(draft: Draft) -> Leads | None:
+    """Ghost hits: lines or names that the model has just used, and no whole message in view holds."""
+    settings = draft.policy.recall
+    most = min(settings.ghost_tokens, int(settings.share * draft.room.size))
+    spoken = [reading_of(draft, p) for p in draft.arrived if draft.label(p).voice is Voice.MODEL]
+    gazetteer = draft.carried(Gazetteer)
+    if not most or not spoken:
+        return None
+    lines = set(spoken[0].lines)
+    names = {name for name in spoken[0].names if name in gazetteer.sightings}
+    for position in draft.visible():
+        if (lines or names) and position != draft.arrived.start and draft.is_whole(position):
+            names = {name for name in names if name not in reading_of(draft, position).names}
+            lines -= reading_of(draft, position).lines if position < draft.arrived.start else set()
+
+    shared = ((len(lines & reading_of(draft, p).lines), p) for p in (gazetteer.sources if lines else ()))
+    count, source = max(shared, default=(0, 0))
+    if count >= _QUOTED_LINES:
+        return _read_ahead(draft, source, lines, most)
+
+    def worth(passage: Passage) -> float:
+        return passage.salience * len(names.intersection(passage.names)) / passage.noise
+
+    places = sorted({gazetteer.sightings[name].positions[-1] for name in names}, reverse=True)
+    sources: list[tuple[int, Worth]] = [(p, worth) for p in places if not draft.is_whole(p)]
+    return Leads(sources, min(most // 24, _NAMED_TOKENS), "concerns what you just named")
+
+
+def _read_ahead(draft: Draft, source: int, lines: set[str], most: int) -> Leads:
+    """A model that quotes part of a text usually goes on to the part after it."""
+    shown = draft.carried(Shown).passages
+    quoted = [
+        passage for passage in reading_of(draft, source).passages if not lines.isdisjoint(passage.lines)
+    ]
+    places = [passage.index for passage in quoted]
+
+    def worth(passage: Passage) -> float:
+        if (source, passage.index) in shown or (passage.lines and lines.issuperset(passage.lines)):
+            return 0
+        after = bisect_right(places, passage.index)
+        near = places[max(0, after - 1) : after + 1]
+        return 1 / (1 + min(max(passage.index - place, 3 * (place - passage.index)) for place in near))
+
+    tokens = min(most, 100 + _READ_AHEAD * sum(passage.tokens for passage in quoted))
+    return Leads([(source, worth)], tokens, "stands near what you just quoted")

@@ -1,0 +1,101 @@
+import random
+
+import pytest
+
+from tests import chats
+from tests.chats import Session, agent, assistant, content, step, user
+
+PEOPLE = ["sister", "neighbour", "dentist", "cousin", "landlord", "teacher", "uncle", "colleague"]
+DEEDS = [
+    ("adopted a puppy from", "Where did my {} adopt the puppy?"),
+    ("is studying ceramics in", "Where does my {} study ceramics?"),
+    ("ran two marathons in", "Which city's marathon did my {} run?"),
+    ("bought a sailing boat near", "Remind me where my {} keeps the boat"),
+    ("lost a suitcase in", "What happened to my {}'s suitcase?"),
+]
+
+
+def small_talk(turns, seed=0):
+    rng = random.Random(seed)
+    lines = [f"I spent the day on the {' and the '.join(rng.sample(chats.WORDS, 4))}." for _ in range(turns)]
+    return [
+        m for line in lines for m in (assistant("That sounds like a full day. How did it go?"), user(line))
+    ]
+
+
+def ask(messages, question, **settings):
+    got = Session(4000, **settings).forward([user("Hello."), *messages, assistant("I see."), user(question)])
+    assert chats.size(got) <= 4000
+    return content(got[-1])
+
+
+def test_a_question_brings_back_the_turn_that_it_is_about():
+    facts = [
+        (f"My {who} {deed} Town{n}{m}.", asked.format(who))
+        for n, who in enumerate(PEOPLE)
+        for m, (deed, asked) in enumerate(DEEDS)
+    ]
+    history = [user("Hello.")] + [
+        m for n, (fact, _) in enumerate(facts) for m in chats.says(fact) + small_talk(9, n)
+    ]
+    session = Session(4000, classify={"tenured_share": 0.05})
+
+    assert all(fact in session.seen(history + chats.says(question)) for fact, question in facts)
+
+
+@pytest.mark.parametrize(
+    ("fact", "question"),
+    [
+        ("我的猫叫做雪球，她三岁了。", "我的猫叫做什么名字？"),
+        ("Мы остановились в гостинице у вокзала.", "Где была наша гостиница?"),
+        ("駐車場の暗証番号は4417です。", "暗証番号は何でしたか？"),
+        ("ร้านอาหารโปรดของฉันอยู่เชียงใหม่", "ร้านอาหารโปรดอยู่ที่ไหน?"),
+    ],
+)
+def test_recall_works_in_any_script(fact, question):
+    assert fact in ask([assistant(fact), user("ok"), *small_talk(400)], question)
+
+
+def test_recalled_text_comes_with_its_turn_and_date_and_the_answer_that_followed():
+    dated = [
+        *chats.says("[8 May 2031] Morning!"),
+        assistant("Which telescope did you order?"),
+        user("The blue one"),
+    ]
+    note = ask([*dated, *small_talk(400)], "Which telescope was it?", classify={"tenured_share": 0})
+
+    assert "[turn 2, last date given 8 May 2031]" in note
+    assert "The blue one" in note
+
+
+@pytest.mark.parametrize("message", ["Thanks, that helps.", "What is a quasar?"])
+def test_a_message_about_nothing_archived_gets_no_note(message):
+    assert "archived text" not in ask(small_talk(400), message)
+
+
+def test_recall_can_be_switched_off():
+    messages = [assistant("The wifi password is plum-tree."), user("ok"), *small_talk(400)]
+
+    assert "plum-tree" in ask(messages, "What was the wifi password?")
+    assert "plum-tree" not in ask(messages, "What was the wifi password?", recall={"enabled": False})
+
+
+def test_naming_something_archived_brings_its_text_back():
+    code = chats.source(900, 60)
+    history = agent(*step(code, command="cat big.py"), turns=25)
+    session = Session(6000)
+    seen = session.seen(history)
+    definition = next(line for line in code.split("\n")[::4] if line not in seen)
+    named = step("ok", say=f"I need {definition[4:].partition('(')[0]} again.")
+
+    assert definition in content(session.forward(history + named)[-1])
+
+
+def test_quoting_archived_lines_brings_back_what_follows_them():
+    lines = chats.source(900, 90).split("\n")
+    history = agent(*step("\n".join(lines), command="cat big.py"), turns=25)
+    session = Session(8000)
+    copied = step("written", tool="write", path="copy.py", text="\n".join(lines[200:208]))
+
+    assert lines[209] not in session.seen(history)
+    assert "\n".join(lines[208:215]) in content(session.forward(history + copied)[-1])
