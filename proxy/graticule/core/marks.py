@@ -26,7 +26,7 @@ def attachments_mark(message: Message) -> str:
 
 def clipped(text: str, handle: str, allowance: int, count: Count) -> str:
     """The start and the end of a text around a marker, which stays even if nothing else fits."""
-    keep = min(len(text), allowance * 6)
+    keep = max(0, min(len(text), allowance * 6))
     while True:
         head, tail = text[: keep - keep // 3], text[len(text) - keep // 3 :]
         gap = mark(f"{len(text) - keep} characters omitted; archived as {handle}")
@@ -34,4 +34,4 @@ def clipped(text: str, handle: str, allowance: int, count: Count) -> str:
         tokens = count(result)
         if tokens <= allowance or not keep:
             return result
-        keep = min(keep - 1, int(keep * 0.97 * allowance / tokens))
+        keep = max(0, min(keep - 1, int(keep * 0.97 * allowance / tokens)))

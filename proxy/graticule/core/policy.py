@@ -74,7 +74,7 @@ class SelectSettings(Settings, frozen=True):
     ] = "awe"
     raw_share: Annotated[
         Share, doc("Of what a collection keeps, the share for recent exchanges. The digest gets the rest.")
-    ] = 0.2
+    ] = 0.25
     min_turns: Annotated[Turns, doc("Recent exchanges that stay beyond that share, if they fit.")] = 2
     ttl: Annotated[Turns, doc("Turns without use after which a collection distils an output.")] = 4
     widen: Annotated[
@@ -119,7 +119,7 @@ class ProjectSettings(Settings, frozen=True):
     extract_tokens: Annotated[Tokens, doc("The size of that extract.")] = 120
     index_share: Annotated[
         Share, doc("The digest's share for signatures and for the names in omitted text.")
-    ] = 0.45
+    ] = 0.5
     unread_tokens: Annotated[
         Tokens, doc("Opt in to cutting output to this size before the model has read it. 0 is never.")
     ] = 0
@@ -171,7 +171,7 @@ class Policy(Settings, frozen=True):
     ] = 1.0
     keep: Annotated[
         Annotated[float, Meta(ge=0.05, le=0.85)], doc("The share of the free room that a collection keeps.")
-    ] = 0.4
+    ] = 0.39
     scale: Annotated[
         Annotated[float, Meta(ge=0.1, le=4)],
         doc("Multiplies `keep`, the TTL and the sizes of extracts and notes together."),

@@ -125,7 +125,7 @@ def for_model(draft: Draft) -> Leads | None:
 
     places = sorted({gazetteer.sightings[name].positions[-1] for name in names}, reverse=True)
     sources: list[tuple[int, Worth]] = [(p, worth) for p in places if not draft.is_whole(p)]
-    return Leads(sources, min(most // 24, _NAMED_TOKENS), "concerns what you just named")
+    return Leads(sources, min(most, max(most // 24, _NAMED_TOKENS // 2), _NAMED_TOKENS), "concerns what you just named")
 
 
 def _read_ahead(draft: Draft, source: int, lines: set[str], most: int) -> Leads:
