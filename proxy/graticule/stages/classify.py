@@ -8,13 +8,17 @@ from fnmatch import fnmatchcase
 
 import regex
 
-from graticule.core.conversation import Role, Tier, Voice
+from graticule.core.conversation import Message, Role, Tier, Voice
 from graticule.core.draft import Draft
 from graticule.core.edits import Carry, Edit, Label
 from graticule.core.policy import Pin
-from graticule.stages.rules import PATTERN_SECONDS, scored_sentences
-from graticule.stages.sources import call_behind, written_call
-from graticule.stages.voices import Habits, own_words
+from graticule.stages.additions import feedback_in, without_additions
+from graticule.stages.cues import cue_for
+from graticule.stages.looks import look_of
+from graticule.stages.rules import PATTERN_SECONDS, Sentence, scored_sentences
+from graticule.stages.sources import call_behind
+from graticule.stages.summaries import holds_summary, without_summary
+from graticule.stages.voices import Habits, Reply, Verdict, own_words
 
 _LATEST = "the latest request"
 
@@ -31,44 +35,102 @@ def classify(draft: Draft) -> Iterator[Edit]:
     for position in draft.arrived:
         if draft.history[position].role is Role.USER:
             yield from _user(draft, position)
+        elif draft.history[position].calls and not draft.carried(Habits).native:
+            yield Carry(replace(draft.carried(Habits), native=True))
         if any(_matches(draft, position, pin) for pin in draft.policy.pins):
             yield replace(draft.label(position), tier=Tier.TENURED, why="pinned by the policy", pinned=True)
 
 
-def _user(draft: Draft, position: int) -> Iterator[Edit]:
-    settings, message, requests = draft.policy.classify, draft.history[position], draft.carried(Requests)
-    opening = draft.item(position).turn == 0 or requests.first is None
-    if not opening and settings.enabled:
-        habits = draft.carried(Habits)
-        # Only the first reply is the action's result; a human may write straight after it.
-        acted = draft.item(position).exchange == position - 1 and written_call(draft, position) is not None
-        voice, why = _configured(draft, position) or habits.judge(message.text, after_action=acted)
-        yield Carry(habits.after(message.text, voice, after_action=acted))
-        if voice is not Voice.HUMAN:
-            yield Label(position, voice, Tier.EPHEMERAL if voice is Voice.OUTPUT else Tier.WORKING, why)
-            return
-
-    rule = max((score for score, _ in rule_sentences(draft, position)), default=0) if settings.enabled else 0
-    is_rule = rule >= settings.rule_threshold
-    why = "the opening task" if opening else "states a rule or corrects a fact" if is_rule else _LATEST
-    yield Label(position, Voice.HUMAN, Tier.TENURED, why, rule)
-    if requests.latest is not None and (past := draft.label(requests.latest)).why == _LATEST:
-        yield replace(past, tier=Tier.WORKING, why="an earlier request")
-    yield Carry(Requests(position if requests.first is None else requests.first, position))
+def words_of(message: Message) -> str:
+    return message.memo("own words", lambda: own_words(message.text))
 
 
-def rule_sentences(draft: Draft, position: int) -> list[tuple[float, str]]:
+def rule_sentences(draft: Draft, position: int) -> list[Sentence]:
     message, patterns = draft.history[position], draft.policy.classify.rule_patterns
-    return message.memo(("rules", patterns), lambda: scored_sentences(own_words(message.text), patterns))
+    return message.memo(("rules", patterns), lambda: scored_sentences(words_of(message), patterns))
 
 
-def _configured(draft: Draft, position: int) -> tuple[Voice, str] | None:
-    settings, text = draft.policy.classify, draft.history[position].text
-    if any(regex.search(pattern, text, timeout=PATTERN_SECONDS) for pattern in settings.output_patterns):
-        return Voice.OUTPUT, "matches `output_patterns`"
-    if settings.user_output == "auto":
-        return None
-    return Voice.OUTPUT if settings.user_output == "always" else Voice.HUMAN, "set by `user_output`"
+def _user(draft: Draft, position: int) -> Iterator[Edit]:
+    if verdict := _without_habits(draft, position):
+        yield from _label(draft, position, verdict)
+        return
+    habits, reply = draft.carried(Habits), _reply(draft, position)
+    verdict = habits.judge(reply)
+    learned = habits.after(reply, verdict)
+    yield Carry(learned)
+    for place, final in sorted({position: verdict, **dict(learned.revisions(habits, reply))}.items()):
+        if place == position or draft.label(place).voice is not final.voice:
+            yield from _label(draft, place, final)
+
+
+def _without_habits(draft: Draft, position: int) -> Verdict | None:
+    """The verdicts that neither depend on the client's habits nor say anything about them."""
+    settings, message = draft.policy.classify, draft.history[position]
+    if not settings.enabled:
+        return Verdict(Voice.HUMAN, "set by its role")
+    wordless = bool(message.text.strip()) and not words_of(message) and not message.attachments
+    if wordless and holds_summary(message.text):
+        return Verdict(Voice.DOUBTFUL, "a summary that a model wrote")
+    if draft.item(position).turn == 0:
+        if wordless and not draft.room.is_document(message.tokens):
+            return Verdict(Voice.DOUBTFUL, "context that the client adds")
+        return Verdict(Voice.HUMAN, "opens the conversation")
+    if any(
+        regex.search(pattern, message.text, timeout=PATTERN_SECONDS) for pattern in settings.output_patterns
+    ):
+        return Verdict(Voice.OUTPUT, "matches `output_patterns`")
+    if settings.user_output != "auto" and not wordless:
+        return Verdict(
+            Voice.OUTPUT if settings.user_output == "always" else Voice.HUMAN, "set by `user_output`"
+        )
+    is_relayed = message.text.lstrip().startswith("<tool_") and not draft.carried(Habits).native
+    return Verdict(Voice.OUTPUT, "only blocks that the client adds") if wordless and not is_relayed else None
+
+
+def _reply(draft: Draft, position: int) -> Reply:
+    message = draft.history[position]
+    look = message.memo(
+        "look", lambda: look_of(without_summary(without_additions(message.text)) or message.text)
+    )
+    return Reply(
+        position,
+        cue_for(draft, position),
+        look,
+        message.memo("feedback", lambda: feedback_in(without_additions(message.text))),
+        states_rule=look.is_remark and _rule(draft, position) >= draft.policy.classify.rule_threshold,
+        is_document=draft.room.is_document(message.tokens),
+    )
+
+
+def _label(draft: Draft, position: int, verdict: Verdict) -> Iterator[Edit]:
+    """Label a message, for the first time or anew, and keep track of which request is the latest."""
+    requests, (voice, why) = draft.carried(Requests), verdict
+    rule = 0.0 if voice is Voice.OUTPUT else _rule(draft, position)
+    tier = Tier.EPHEMERAL if voice is Voice.OUTPUT else Tier.WORKING
+    opens = draft.item(position).turn == 0
+    if voice is Voice.HUMAN:
+        tier, why = Tier.TENURED, _LATEST
+        if opens or requests.first is None:
+            why = "the opening task"
+        elif rule >= draft.policy.classify.rule_threshold:
+            why = "states a rule or corrects a fact"
+    label = Label(position, voice, Tier.TENURED if opens else tier, why, rule)
+    old = draft.label(position)
+    yield replace(old, voice=voice, rule=rule) if old.pinned else label
+
+    if voice is Voice.HUMAN:
+        earlier, latest = sorted((position, position if requests.latest is None else requests.latest))
+        if earlier != latest and (past := draft.label(earlier)).why == _LATEST:
+            yield replace(past, tier=Tier.WORKING, why="an earlier request")
+        yield Carry(Requests(position if requests.first is None else requests.first, latest))
+    elif position in (requests.first, requests.latest):
+        said = [p for p in range(draft.arrived.start) if draft.label(p).voice is Voice.HUMAN]
+        yield Carry(Requests(min(said, default=None), max(said, default=None)))
+
+
+def _rule(draft: Draft, position: int) -> float:
+    sentences = rule_sentences(draft, position) if draft.policy.classify.enabled else []
+    return max((sentence.score for sentence in sentences), default=0.0)
 
 
 def _matches(draft: Draft, position: int, pin: Pin) -> bool:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from graticule.core.conversation import Voice
 from graticule.core.draft import Draft
 from graticule.core.edits import Carry, Edit, Note
 from graticule.core.marks import mark
-from graticule.stages.classify import Requests, rule_sentences
+from graticule.stages.classify import Requests, words_of
+from graticule.stages.standing import rules_in_force
 from graticule.stages.tenure import Quotes, standing_rules
-from graticule.stages.voices import own_words
 
 _NEAR = 1500
 """What stands within this many tokens of the end needs no restating."""
@@ -31,6 +32,12 @@ class Preamble:
     """The sections that open the digest, as (heading, text)."""
 
     sections: tuple[tuple[str, str], ...] = ()
+
+
+class _Line(NamedTuple):
+    place: int
+    """Lines are shown in the order in which they were said, so that the last word stands last."""
+    text: str
 
 
 def displace(draft: Draft) -> Iterator[Edit]:
@@ -76,15 +83,20 @@ def remind(draft: Draft) -> Iterator[Edit]:
 
 def _restatement(draft: Draft, allowance: int) -> str:
     heading = mark("a reminder, added by the context proxy")
-    lines, allowance = [], allowance - draft.count(heading)
-    for line in dict.fromkeys(_reminders(draft)):
-        if (tokens := draft.count(line) + 1) <= allowance:
+    lines: dict[str, _Line] = {}
+    allowance -= draft.count(heading)
+    for line in _reminders(draft):
+        if (tokens := draft.count(line.text) + 1) <= allowance:
             allowance -= tokens
-            lines.append(line)
-    return "\n".join([heading, *sorted(lines, key=lambda line: not line.startswith("Rule"))]) if lines else ""
+            lines[line.text] = line
+        elif 0 <= line.place < draft.end:
+            # An older rule must not appear without a newer one that may overrule it.
+            break
+    ordered = sorted(lines.values(), key=lambda line: -line.place)[::-1]
+    return "\n".join([heading, *(line.text for line in ordered)]) if lines else ""
 
 
-def _reminders(draft: Draft) -> Iterator[str]:
+def _reminders(draft: Draft) -> Iterator[_Line]:
     """In order of importance. Only a human's words and the policy's: never what a tool returned."""
     near, tokens = set(), 0
     for entry in reversed(draft.view.ordered()):
@@ -94,20 +106,18 @@ def _reminders(draft: Draft) -> Iterator[str]:
     opening = sum(draft.history[p].tokens for p in draft.visible() if draft.item(p).turn == 0)
     if draft.view.tokens - opening - sum(quote.tokens for quote in draft.carried(Quotes).shown) <= _NEAR:
         return
-    yield from (f"Rule: {rule.text}" for rule in draft.policy.rules)
+    rules = draft.policy.rules
+    yield from (_Line(n - len(rules), f"Rule: {rule.text}") for n, rule in enumerate(rules))
     requests = draft.carried(Requests)
     if requests.latest is not None and requests.latest not in near:
-        text = own_words(draft.history[requests.latest].text)
-        if len(text) <= _GOAL_CHARACTERS:
-            yield f"Latest request: {text}"
-        else:
-            yield f"Latest request, given in full above: {' '.join(text[: _GOAL_CHARACTERS // 2].split())} …"
+        text = words_of(draft.history[requests.latest])
+        if 0 < len(text) <= _GOAL_CHARACTERS:
+            yield _Line(draft.end, f"Latest request: {text}")
+        elif text:
+            start = " ".join(text[: _GOAL_CHARACTERS // 2].split())
+            yield _Line(draft.end, f"Latest request, given in full above: {start} …")
         near.add(requests.latest)
-    places = {*draft.visible(), *(quote.position for quote in draft.carried(Quotes).kept)} - near
-    said = [p for p in places if p >= 0 and draft.label(p).voice is Voice.HUMAN and p != requests.first]
-    threshold = max(0.8, draft.policy.classify.rule_threshold)
-    for position in sorted((p for p in said if draft.label(p).rule >= threshold), reverse=True):
-        turn = draft.item(position).turn
-        yield from (
-            f"Rule (turn {turn}): {s}" for score, s in rule_sentences(draft, position) if score >= threshold
-        )
+    places = {*draft.visible(), *(quote.position for quote in draft.carried(Quotes).kept)}
+    said = [p for p in places if draft.label(p).voice is Voice.HUMAN and p != requests.first]
+    for position, rule in rules_in_force(draft, said, skipped=near):
+        yield _Line(position, f"Rule (turn {draft.item(position).turn}): {rule}")

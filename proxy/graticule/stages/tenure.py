@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from typing import NamedTuple
 
 from graticule.core.conversation import Voice
 from graticule.core.draft import Draft
 from graticule.core.edits import Carry, Edit, Project, Resolution, Warn
 from graticule.core.marks import attachments_mark, clipped, mark
-from graticule.stages.classify import Requests, rule_sentences
-from graticule.stages.voices import own_words
+from graticule.stages.classify import Requests, rule_sentences, words_of
+from graticule.stages.rules import FIRM
 
 _LABEL_TOKENS = 8
 _SHORT = 150
+_GIST = 2 * _SHORT
+_WORD = re.compile(r"[^\W\d]{1,8}")
+_USUAL_REPEATS = 3
+_REMEMBERED_SHAPES = 1000
+
+
+class _Claim(IntEnum):
+    LONG = 0
+    SHORT = 1
+    DOUBTFUL_RULE = 2
+    RULE = 3
+    REQUEST = 4
 
 
 class Quote(NamedTuple):
@@ -29,6 +44,8 @@ class Quotes:
     kept: tuple[Quote, ...] = ()
     shown: tuple[Quote, ...] = ()
     """Fewer than are kept, while an outsize exchange takes their room."""
+    shapes: Mapping[str, int] = field(default_factory=dict)
+    """How many of the messages that have left began in each way."""
 
     def demand(self, draft: Draft) -> tuple[int, int]:
         """The tokens that quotes would take if every older message left, and those of rules alone."""
@@ -37,8 +54,8 @@ class Quotes:
         sizes = {quote.position: quote.tokens for quote in self.kept}
         for position in (*may_leave, *gone):
             if _is_quoted(draft, position):
-                sizes[position] = draft.history[position].tokens + _LABEL_TOKENS
-        rules = sum(min(size, 2 * _SHORT) for p, size in sizes.items() if _rank(draft, p)[0] > 1)
+                sizes[position] = _whole(draft, position).tokens
+        rules = sum(min(size, _GIST) for p, size in sizes.items() if _rank(draft, p)[0] >= _Claim.RULE)
         return min(_share(draft), sum(sizes.values())), min(_share(draft), rules)
 
 
@@ -58,21 +75,35 @@ def standing_rules(draft: Draft) -> str:
 
 
 def keep_quotes(draft: Draft, departed: Iterable[int], allowance: int) -> Iterator[Edit]:
-    quotes = [*draft.carried(Quotes).kept, *(_whole(draft, p) for p in departed if _is_quoted(draft, p))]
+    earlier, departed = draft.carried(Quotes), list(departed)
+    new = [_whole(draft, position) for position in departed if _is_quoted(draft, position)]
+    shapes = Counter(earlier.shapes) + Counter(_shape(draft, quote.position) for quote in new)
+    yield Carry(replace(earlier, shapes=dict(shapes.most_common(_REMEMBERED_SHAPES))))
+
     # Said twice is kept once, under its later turn.
-    quotes = list({quote.text: quote for quote in quotes}.values())
-    quotes.sort(key=lambda quote: _rank(draft, quote.position), reverse=True)
+    said = {quote.text: quote for quote in sorted((*earlier.kept, *new)) if _is_quoted(draft, quote.position)}
+    quotes = sorted(said.values(), key=lambda quote: _rank(draft, quote.position), reverse=True)
     kept = _within(draft, quotes, _share(draft))
     shown = sorted(_within(draft, kept, allowance))
-    yield Carry(Quotes(tuple(kept), tuple(shown)))
+    yield Carry(replace(draft.carried(Quotes), kept=tuple(kept), shown=tuple(shown)))
     for quote in shown:
         resolution = Resolution.WHOLE if quote.whole else Resolution.EXTRACT
         yield Project(quote.position, resolution, "the user's words, quoted")
-    whole = {quote.position for quote in shown if quote.whole}
-    lost = [q.position for q in quotes if q.whole and q.position not in whole]
-    if lost := [p for p in lost if draft.label(p).voice is Voice.HUMAN]:
-        handles = ", ".join(draft.history[p].handle for p in lost[:5]) + (", …" if len(lost) > 5 else "")
-        yield Warn(f"the tenured share is full: {len(lost)} of the user's messages are not whole ({handles})")
+
+    cut = [quote.position for quote in sorted(set(quotes) - set(shown))]
+    if lost := [position for position in cut if draft.label(position).voice is Voice.HUMAN]:
+        yield Warn(
+            f"the tenured share is full: {len(lost)} of the user's messages are not whole ({_handles(draft, lost)})"
+        )
+    unquoted = [position for position in departed if not _is_quoted(draft, position)]
+    if lost := [position for position in (*cut, *unquoted) if _is_doubtful_rule(draft, position)]:
+        yield Warn(
+            f"text that may be the user's, and reads like a rule, is not whole ({_handles(draft, lost)})"
+        )
+
+
+def _handles(draft: Draft, positions: list[int]) -> str:
+    return ", ".join(draft.history[p].handle for p in positions[:5]) + (", …" if len(positions) > 5 else "")
 
 
 def _share(draft: Draft) -> int:
@@ -81,37 +112,54 @@ def _share(draft: Draft) -> int:
 
 def _is_quoted(draft: Draft, position: int) -> bool:
     voice = draft.label(position).voice
-    return voice is Voice.HUMAN or (voice is Voice.DOUBTFUL and draft.history[position].tokens <= _SHORT)
+    if voice is not Voice.DOUBTFUL or not words_of(draft.history[position]):
+        return voice is Voice.HUMAN
+    return _whole(draft, position).tokens <= (_GIST if _is_doubtful_rule(draft, position) else _SHORT)
 
 
-def _rank(draft: Draft, position: int) -> tuple[int, float, int]:
+def _is_doubtful_rule(draft: Draft, position: int) -> bool:
+    label = draft.label(position)
+    return label.voice is Voice.DOUBTFUL and label.rule >= draft.policy.classify.rule_threshold
+
+
+def _shape(draft: Draft, position: int) -> str:
+    return " ".join(_WORD.findall(words_of(draft.history[position])[:60].casefold())[:2])
+
+
+def _rank(draft: Draft, position: int) -> tuple[_Claim, float, int]:
     label, requests = draft.label(position), draft.carried(Requests)
     if label.pinned or position in (requests.first, requests.latest):
-        return 3, 0, position
-    if label.rule >= draft.policy.classify.rule_threshold:
-        return 2, label.rule, position
-    short = draft.history[position].tokens <= _SHORT
-    return int(short and label.voice is Voice.HUMAN), label.rule, position
+        return _Claim.REQUEST, 0, position
+    score, is_human = label.rule, label.voice is Voice.HUMAN
+    if score < FIRM or not is_human:
+        # What someone says over and over in the same form is how they steer, and not a rule.
+        score /= max(1, draft.carried(Quotes).shapes.get(_shape(draft, position), 0) / _USUAL_REPEATS)
+    if score >= draft.policy.classify.rule_threshold:
+        return _Claim.RULE if is_human else _Claim.DOUBTFUL_RULE, score, position
+    is_short = is_human and _whole(draft, position).tokens <= _SHORT + _LABEL_TOKENS
+    return _Claim.SHORT if is_short else _Claim.LONG, score, position
 
 
 def _whole(draft: Draft, position: int) -> Quote:
     message = draft.history[position]
-    text = own_words(message.text)
+    text = words_of(message)
     if text != message.text.strip():
         text += " " + mark(f"the client's additions omitted; archived as {message.handle}")
     else:
         text = message.text
     if message.attachments:
         text += " " + attachments_mark(message)
-    return Quote(position, text, draft.count(text) + _LABEL_TOKENS, True)
+    return Quote(position, text, message.memo("quoted", lambda: draft.count(text)) + _LABEL_TOKENS, True)
 
 
 def _within(draft: Draft, ranked: list[Quote], allowance: int) -> list[Quote]:
     """A long message first claims only its gist, so that it cannot push out short ones."""
+    most = min(allowance // 3, _GIST)
+    long = {quote.position for quote in ranked if quote.tokens > max(_SHORT, most)}
+    for_rules = max(most, _room_for_long_rules(draft, ranked, long, allowance))
     chosen: list[tuple[Quote, Quote]] = []
-    most = allowance // 3
     for quote in ranked:
-        form = quote if quote.tokens <= max(_SHORT, min(most, 2 * _SHORT)) else _gist(draft, quote, most)
+        form = _gist(draft, quote, most, for_rules) if quote.position in long else quote
         if form.tokens <= allowance:
             allowance -= form.tokens
             chosen.append((quote, form))
@@ -123,20 +171,27 @@ def _within(draft: Draft, ranked: list[Quote], allowance: int) -> list[Quote]:
     return result
 
 
-def _gist(draft: Draft, quote: Quote, most: int) -> Quote:
+def _room_for_long_rules(draft: Draft, quotes: list[Quote], long: set[int], allowance: int) -> int:
+    """For each long message with firm rules: its part of what short rules and some small talk leave."""
+    short = [quote for quote in quotes if quote.position not in long]
+    rules = sum(quote.tokens for quote in short if _rank(draft, quote.position)[0] >= _Claim.RULE)
+    talk = min(sum(quote.tokens for quote in short) - rules, allowance // 3)
+    return (allowance - rules - talk) // max(1, sum(draft.label(p).rule >= FIRM for p in long))
+
+
+def _gist(draft: Draft, quote: Quote, most: int, for_rules: int) -> Quote:
     """The sentences that state rules, with the first and the last, each verbatim."""
-    message, scored = draft.history[quote.position], rule_sentences(draft, quote.position)
-    left, picked = min(most, 2 * _SHORT) - 30, []
-    for index in sorted(
-        range(len(scored)), key=lambda i: -max(scored[i][0], 0.7 * (i in (0, len(scored) - 1)))
-    ):
-        score, sentence = scored[index]
-        if score < draft.policy.classify.rule_threshold and 0 < index < len(scored) - 1:
+    message, sentences = draft.history[quote.position], rule_sentences(draft, quote.position)
+    ends = (0, len(sentences) - 1)
+    used, picked = 30, []
+    for index in sorted(range(len(sentences)), key=lambda i: -max(sentences[i].score, 0.7 * (i in ends))):
+        score, sentence, _ = sentences[index]
+        if score < draft.policy.classify.rule_threshold and index not in ends:
             break
-        if (tokens := draft.count(sentence) + 2) <= left:
-            left -= tokens
+        if used + (tokens := draft.count(sentence) + 2) <= (for_rules if score >= FIRM else most):
+            used += tokens
             picked.append(index)
-    text = " … ".join(scored[index][1] for index in sorted(picked))
+    text = " … ".join(sentences[index].text for index in sorted(picked))
     text = f"{text} {mark(f'excerpt; archived as {message.handle}')}" if picked else ""
-    text = text or clipped(own_words(message.text), message.handle, min(most, _SHORT), draft.count)
+    text = text or clipped(words_of(message), message.handle, min(most, _SHORT), draft.count)
     return Quote(quote.position, text, draft.count(text) + _LABEL_TOKENS, False)

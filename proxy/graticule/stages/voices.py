@@ -1,85 +1,186 @@
-"""Tells a human's `user` message from tool output that an agent sends in the same role."""
+"""Tells a human's `user` message from tool output that an agent sends in the same role.
+
+One message rarely settles it: a sentence that follows a shell block may be a person's reply or the
+first line of a README. So the verdict rests on what the client has done so far, and is revised
+when later messages show what kind of client it is.
+"""
 
 from __future__ import annotations
 
-import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from graticule.core.conversation import Voice
+from graticule.stages.additions import Feedback, feedback_in, without_additions
+from graticule.stages.cues import Cue
+from graticule.stages.looks import Look
+from graticule.stages.summaries import without_summary
 
-_OUTPUT_WORDS = (
-    r"(?:observations?|outputs?|results?|response|stdout|stderr|return_?code|exit_?code|terminal|screen"
-    r"|execution|traceback)"
-)
-_WRAPPER = re.compile(
-    rf"\s*(?:<[\w-]{{0,30}}{_OUTPUT_WORDS}[\w-]{{0,30}}[ >]|```{_OUTPUT_WORDS}"
-    rf"|(?:#+ |\*\*|\[)?(?:[\w-]+ ){{0,2}}{_OUTPUT_WORDS}(?: (?:of|from|for) [^\n]{{1,120}}| \d+| \([^\n]*\))?"
-    r"(?:\*\*)?(?::|\]|\n)|\[[^\]\n]{1,200}\] (?:result|output):|exit ?code:? ?-?\d)",
-    re.IGNORECASE,
-)
-_INJECTED = re.compile(
-    r"<(system-reminder|environment_details|local-command-stdout|tool_result|tool_response|file_content"
-    r"|bash-stdout|bash-stderr)\b[^>]{0,300}>.*?(?:</\1>|\Z)",
-    re.DOTALL,
-)
-_SPOKEN_LINE = re.compile(r"^\W{0,4}(?:[^\W\d_][\w'’-]*[,.:;!?]*(?: |$)){3}|[^\x00-\u024f]{4}")
-_MACHINE_LINE = re.compile(r"^\s*[<{\[$]|^\s{2,}\S|\t|\S{40}|^\S*[/_=.]\w\S*$")
-_OPENING = re.compile(r"\s*([^\w\s]{0,4}[^\W\d]{0,20}[^\w\s]{1,4})")
+_CHAT = 6
+"""The talk that shows a chat: three remarks in reply to actions, or two that speak to someone."""
+_TALK_PER_OUTPUT = 4
+_RUN = 3
+"""So many mechanical replies that nothing asked for show an agent whose actions have an unknown form."""
+_REMEMBERED = 16
 
 
 def own_words(text: str) -> str:
-    """A human's text without the blocks that their client adds to it."""
-    return _INJECTED.sub("", text).strip() if "<" in text else text.strip()
+    """A human's text without what their client adds to it: blocks, wrappers and summaries."""
+    text = without_summary(without_additions(text))
+    return feedback.words if (feedback := feedback_in(text)) else text
+
+
+class Verdict(NamedTuple):
+    voice: Voice
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """What is known of one `user` message, apart from the client's habits."""
+
+    position: int
+    cue: Cue
+    look: Look
+    feedback: Feedback | None
+    states_rule: bool
+    is_document: bool
+
+    @property
+    def is_bare_output(self) -> bool:
+        return self.look.mechanical and not self.look.personal and self.cue is not Cue.QUESTION
+
+    @property
+    def talk(self) -> int:
+        """How strongly it suggests a person at the keyboard."""
+        return (self.look.is_remark + self.look.personal) * (2 if self.cue is Cue.ACTION else 1)
+
+
+class Sighting(NamedTuple):
+    position: int
+    opening: str
+    like_output: bool
+
+
+_HUMAN = Verdict(Voice.HUMAN, "a human's message")
+_FAMILIAR = Verdict(Voice.OUTPUT, "begins like this agent's other output")
+_UNDECIDED = Verdict(Voice.DOUBTFUL, "answers an action, but reads like speech")
 
 
 @dataclass(frozen=True, slots=True)
 class Habits:
     """What this conversation's client has done so far."""
 
-    replies: int = 0
-    actions: int = 0
-    """Replies to an action that the model wrote as text."""
-    outputs: int = 0
+    native: bool = False
+    """Whether it has used the API's own tool calls."""
+    wrapped: int = 0
+    bare: int = 0
+    """Its outputs with a wrapper and without."""
+    talk: int = 0
+    run: int = 0
     openings: tuple[str, ...] = ()
-    """How its outputs have begun."""
+    """How its outputs begin."""
+    sightings: tuple[Sighting, ...] = ()
+    """Recent openings that may yet prove to be wrappers."""
+    undecided: tuple[int, ...] = ()
+    """The messages that are a human's if this proves to be a chat."""
 
-    def judge(self, text: str, *, after_action: bool) -> tuple[Voice, str]:
-        relays = self.outputs >= 2 and self.outputs * 3 >= self.replies
-        always_acts = after_action and self.actions == self.replies
-        if text.strip() and not own_words(text):
-            return Voice.OUTPUT, "only blocks that the client adds"
-        if _WRAPPER.match(text[:400]):
-            if after_action or relays or _looks_mechanical(text):
-                return Voice.OUTPUT, "wrapped like tool output"
-            return Voice.DOUBTFUL, "begins like tool output"
-        if relays and _opening(text) in self.openings:
-            return Voice.OUTPUT, "begins like this agent's earlier output"
-        if after_action and (relays or always_acts):
-            if _looks_mechanical(text):
-                return Voice.OUTPUT, "answers an action, and does not read like speech"
-            return Voice.DOUBTFUL, "answers an action, but reads like speech"
-        if relays and _looks_mechanical(text):
-            return Voice.DOUBTFUL, "does not read like speech"
-        return Voice.HUMAN, "a human's message"
+    @property
+    def is_chat(self) -> bool:
+        talk = self.talk + _CHAT * self.native
+        return talk >= _CHAT and talk > _TALK_PER_OUTPUT * (self.wrapped + self.bare)
 
-    def after(self, text: str, voice: Voice, *, after_action: bool) -> Habits:
-        habits = replace(self, replies=self.replies + 1, actions=self.actions + after_action)
-        if voice is Voice.HUMAN:
-            return habits
-        opening = _opening(text) if voice is Voice.OUTPUT else None
-        known = opening is None or opening in self.openings
-        openings = self.openings if known or opening is None else (*self.openings[-7:], opening)
-        return replace(habits, outputs=self.outputs + 1, openings=openings)
+    @property
+    def relays(self) -> bool:
+        return self.wrapped + self.bare >= 2 and not self.is_chat
 
+    @property
+    def wraps(self) -> bool:
+        """Whether text without a wrapper can be taken not to be output."""
+        return self.wrapped >= max(2, 4 * self.bare)
 
-def _opening(text: str) -> str | None:
-    """A tag or label, as opposed to a first word such as "Yes," that anyone might use."""
-    found = _OPENING.match(text[:60])
-    return found[1] if found and found[1][-1] in ">:]=" and len(found[1]) > 3 else None
+    def judge(self, reply: Reply) -> Verdict:
+        look = reply.look
+        acted = reply.cue is Cue.ACTION and not self.is_chat
+        if feedback := reply.feedback:
+            if feedback.is_certain or (feedback.tool is None and (self.wraps or not acted)):
+                return Verdict(Voice.HUMAN, "a human's feedback")
+            return Verdict(Voice.DOUBTFUL, "tagged as feedback, where a tool could have written the tag")
+        if look.opening in self.openings:
+            return _FAMILIAR
+        if look.headed and acted and look.is_remark and not (look.wrapped or self.wraps):
+            return _UNDECIDED
+        if look.wrapped or (look.headed and acted):
+            invited = reply.cue is Cue.QUESTION and look.is_remark
+            if acted or look.mechanical or (self.relays and not invited):
+                return Verdict(Voice.OUTPUT, "wrapped like tool output")
+            return Verdict(Voice.DOUBTFUL, "begins like tool output")
+        if reply.cue is Cue.POINTER or (reply.cue is Cue.RESULT and look.announced):
+            return Verdict(Voice.DOUBTFUL, "may carry the content of the result before it")
+        return self._judge_answer_to_action(reply) if acted else self._judge_answer_to_speech(reply)
 
+    def _judge_answer_to_action(self, reply: Reply) -> Verdict:
+        look = reply.look
+        if look.mechanical and (self.relays or not look.personal):
+            return Verdict(Voice.OUTPUT, "answers an action, and does not read like speech")
+        # An agent's own notices lack the wrapper too, but they seldom state a rule.
+        interrupts = self.wraps and reply.states_rule
+        has_only_talked = self.talk > 0 and not (self.wrapped or self.bare or self.undecided)
+        return _HUMAN if look.is_remark and (interrupts or has_only_talked) else _UNDECIDED
 
-def _looks_mechanical(text: str) -> bool:
-    lines = [line[:200] for line in text[:4000].split("\n") if line.strip()]
-    spoken = sum(1 for line in lines if _SPOKEN_LINE.search(line))
-    mechanical = sum(1 for line in lines if _MACHINE_LINE.search(line) and not _SPOKEN_LINE.search(line))
-    return not lines or mechanical > spoken or (len(lines) > 4 and spoken < len(lines) / 2)
+    def _judge_answer_to_speech(self, reply: Reply) -> Verdict:
+        look, asked = reply.look, reply.cue is Cue.QUESTION
+        if look.is_remark and (asked or look.personal):
+            return _HUMAN
+        if self.run >= _RUN and not asked:
+            if reply.is_bare_output:
+                return Verdict(Voice.OUTPUT, "one of a run of replies that do not read like speech")
+            return Verdict(Voice.DOUBTFUL, "stands where this agent's output has stood")
+        if self.relays and look.mechanical and not (asked and look.brief):
+            return Verdict(Voice.DOUBTFUL, "does not read like speech")
+        if look.headed and not (asked or look.is_remark or look.personal or reply.is_document):
+            return Verdict(Voice.DOUBTFUL, "begins like tool output")
+        return _HUMAN
+
+    def after(self, reply: Reply, verdict: Verdict) -> Habits:
+        look, habits = reply.look, self._sighted(reply)
+        if verdict.voice is Voice.OUTPUT and (look.wrapped or look.headed or verdict is _FAMILIAR):
+            return replace(habits, wrapped=self.wrapped + 1)
+        if reply.is_bare_output and reply.cue is Cue.ACTION:
+            return replace(habits, bare=self.bare + 1)
+        if reply.is_bare_output and reply.cue is Cue.STATEMENT and not (self.native or look.brief):
+            return replace(habits, run=min(self.run + 1, 2 * _RUN))
+        if verdict.voice is Voice.HUMAN:
+            habits = replace(habits, talk=self.talk + reply.talk, run=max(0, self.run - 1))
+        elif verdict is _UNDECIDED and not self.relays:
+            undecided = (*self.undecided[-_REMEMBERED:], reply.position)
+            habits = replace(habits, talk=self.talk + reply.talk, undecided=undecided)
+        return replace(habits, undecided=()) if habits.is_chat else habits
+
+    def revisions(self, earlier: Habits, reply: Reply) -> Iterator[tuple[int, Verdict]]:
+        """The verdicts that the step from `earlier` to these habits overturns, `reply`'s among them."""
+        if self.is_chat and not earlier.is_chat:
+            yield from ((position, _HUMAN) for position in earlier.undecided)
+            if earlier.judge(reply) is _UNDECIDED:
+                yield reply.position, _HUMAN
+        if self.openings != earlier.openings:
+            yield from ((s.position, _FAMILIAR) for s in self.sightings if s.opening == self.openings[-1])
+
+    def _sighted(self, reply: Reply) -> Habits:
+        """An opening is a wrapper once it has twice, and more often than not, stood before output."""
+        look = reply.look
+        if look.opening is None or look.opening in self.openings or reply.feedback:
+            return self
+        acted = reply.cue is Cue.ACTION and not self.is_chat
+        if look.is_remark:
+            in_a_row = any(s[:2] == (reply.position - 2, look.opening) for s in self.sightings)
+            suspect = look.headed and (acted or in_a_row)
+        else:
+            suspect = look.headed or acted or reply.is_bare_output
+        like_output = reply.cue is not Cue.QUESTION and (look.wrapped or (suspect and not self.native))
+        sightings = (*self.sightings[-_REMEMBERED:], Sighting(reply.position, look.opening, like_output))
+        votes = [sighting.like_output for sighting in sightings if sighting.opening == look.opening]
+        learned = sum(votes) >= 2 and 2 * sum(votes) > len(votes)
+        openings = (*self.openings[-_REMEMBERED:], look.opening) if learned else self.openings
+        return replace(self, sightings=sightings, openings=openings)
