@@ -4,7 +4,7 @@
 
 The chats are the spoken turns of the given conversations, joined until each has 20,000 tokens.
 The questions are generated: three of the turn's longer words, and one from another turn to
-stand for the words that a person would choose differently.
+stand for the words that a person would choose differently. Most are worded as requests.
 """
 
 import argparse
@@ -21,6 +21,13 @@ from graticule.wire.chat import Chat
 
 CHAT_TOKENS = 20_000
 QUESTIONS = 100
+WORDINGS = [
+    "What was said about {}?",
+    "Remind me of the {} part",
+    "Go back to the {} thing.",
+    "Repeat the bit on {} please.",
+    "Write a short note on {}.",
+]
 
 
 def chats(paths, parser):
@@ -53,7 +60,7 @@ def main():
         wordy = [turn for turn in turns if len(words(turn)) >= 3]
         for turn in rng.sample(wordy, min(QUESTIONS, len(wordy))):
             topic = [*rng.sample(words(turn), 3), rng.choice(words(rng.choice(wordy)))]
-            question = {"role": "user", "content": f"What was said about {' '.join(topic)}?"}
+            question = {"role": "user", "content": rng.choice(WORDINGS).format(" ".join(topic))}
             request = parser.parse(json.dumps({"model": "m", "messages": [*turns, question]}).encode())
             prompt = "\n".join(
                 message.text for message in parser.parse(rewriter(request, route).body).history

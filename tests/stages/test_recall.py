@@ -1,3 +1,4 @@
+import json
 import random
 
 import pytest
@@ -53,7 +54,23 @@ def test_a_question_brings_back_the_turn_that_it_is_about():
     ],
 )
 def test_recall_works_in_any_script(fact, question):
-    assert fact in ask([assistant(fact), user("ok"), *small_talk(400)], question)
+    # With extracts on, the digest may quote so unusual a line already, and then no note is needed.
+    assert fact in ask([assistant(fact), user("ok"), *small_talk(400)], question, select={"enabled": False})
+
+
+@pytest.mark.parametrize(
+    ("asked", "answer", "request_"),
+    [
+        ("Write a haiku about rain.", "Soft drums on the tin", "Repeat the haiku please."),
+        ("Explain compound interest.", "It earns on itself.", "Go back to the compound interest thing."),
+        ("Who is my landlord?", "Mr Okafor.", "Draft a note to my landlord about the leak."),
+        ("Schreib ein Gedicht.", "Leise rieselt es.", "Wiederhole bitte das Gedicht."),
+    ],
+)
+def test_a_request_brings_back_the_turn_that_shares_a_rare_word_with_it(asked, answer, request_):
+    messages = [*chats.says(asked), assistant(answer), user("ok"), *small_talk(400)]
+
+    assert answer in ask(messages, request_, select={"enabled": False})
 
 
 def test_recalled_text_comes_with_its_turn_and_date_and_the_answer_that_followed():
@@ -99,3 +116,21 @@ def test_quoting_archived_lines_brings_back_what_follows_them():
 
     assert lines[209] not in session.seen(history)
     assert "\n".join(lines[208:215]) in content(session.forward(history + copied)[-1])
+
+
+@pytest.mark.parametrize(
+    ("output", "has_floor"),
+    [
+        (json.dumps([{"id": f"ord_{n}x", "total": n} for n in range(60)]), False),
+        ("\n".join(f"def ord_{n}x(total):\n    return total + {n}\n" for n in range(60)), True),
+    ],
+    ids=["record", "source"],
+)
+def test_at_a_small_budget_a_name_brings_back_source_but_an_id_needs_nothing(output, has_floor):
+    history = agent(*step(output, command="./show"), turns=25)
+    session = Session(4000)
+    seen = session.seen(history)
+    name = next(f"ord_{n}x" for n in range(60) if f"def ord_{n}x" not in seen and f'"ord_{n}x' not in seen)
+    newest = content(session.forward(history + step("ok", say=f"I need {name} again."))[-1])
+
+    assert (name in newest) == has_floor

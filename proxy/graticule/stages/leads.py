@@ -12,12 +12,12 @@ from graticule.core.draft import Draft
 from graticule.distill.page import DECISIVE
 from graticule.distill.reading import Passage
 from graticule.distill.words import terms
+from graticule.stages.classify import words_of
 from graticule.stages.gazetteer import Gazetteer
 from graticule.stages.project import Shown
 from graticule.stages.search import Index, term_counts
 from graticule.stages.sources import OUTPUTS, reading_of
 from graticule.stages.tenure import Quotes
-from graticule.stages.voices import own_words
 
 _ASKS = re.compile(
     r"[?？؟]|吗|呢|ですか|\b(?:remind|recall|remember|tell me|earlier)\b|^\W*(?:what|when|where|which|who|how|why)\b",
@@ -28,11 +28,15 @@ _NEIGHBOUR = 0.5
 _CUTOFF = 0.4
 _ENOUGH = 3
 """A match of about one rare word."""
+_RARE = 4
+"""The weight of a word that about one archived message in fifty holds."""
+_FEW = 10
 _CANDIDATES = 40
 _READ_AHEAD = 9
 """Tokens brought back for each token of archived text that the model quoted."""
 _QUOTED_LINES = 2
 _NAMED_TOKENS = 250
+_RECORDS = ("json", "table")
 
 Worth = Callable[[Passage], float]
 
@@ -48,8 +52,9 @@ class Leads(NamedTuple):
 
 def for_human(draft: Draft, position: int) -> Leads | None:
     """By BM25. Nothing comes back unless it matches the message better than all that is in view."""
-    text, index = own_words(draft.history[position].text), draft.carried(Index)
-    scores, weights = index.search(draft, dict.fromkeys(terms(f"{text[:600]} {text[600:][-600:]}")))
+    text, index = words_of(draft.history[position]), draft.carried(Index)
+    query = dict.fromkeys(terms(f"{text[:600]} {text[600:][-600:]}"))
+    scores, weights = index.search(draft, query)
     quoted = {quote.position for quote in draft.carried(Quotes).shown if quote.whole}
     in_view = quoted | {p for p in draft.visible() if draft.is_whole(p) and p != position}
 
@@ -75,7 +80,11 @@ def for_human(draft: Draft, position: int) -> Leads | None:
             if 0 <= neighbour < draft.end and draft.label(neighbour).voice not in OUTPUTS:
                 ranked[neighbour] = ranked.get(neighbour, 0) + part * score
 
-    asks, strongest = bool(_ASKS.search(text[-2000:])), max(matches.values(), default=0)
+    strongest = max(matches.values(), default=0)
+    # A few words, one of them rare, ask for something in any language and any mood.
+    asks = bool(_ASKS.search(text[-2000:])) or (
+        len(query) <= _FEW and max(weights.values(), default=0) >= _RARE
+    )
     recent = (p for p in in_view - quoted if draft.item(p).turn)
     # A statement must share several rare words with a message before it counts as being about it.
     if strongest < (_ENOUGH if asks else 3 * _ENOUGH) or any(match(p) >= 0.8 * strongest for p in recent):
@@ -125,7 +134,17 @@ def for_model(draft: Draft) -> Leads | None:
 
     places = sorted({gazetteer.sightings[name].positions[-1] for name in names}, reverse=True)
     sources: list[tuple[int, Worth]] = [(p, worth) for p in places if not draft.is_whole(p)]
-    return Leads(sources, min(most, max(most // 24, _NAMED_TOKENS // 2), _NAMED_TOKENS), "concerns what you just named")
+    # A name from source or prose needs the lines around it. An id from a record is complete in itself.
+    needs_context = not all(_is_from_record(draft, name) for name in names)
+    tokens = max(most // 24, _NAMED_TOKENS // 2 * needs_context)
+    return Leads(sources, min(most, tokens, _NAMED_TOKENS), "concerns what you just named")
+
+
+def _is_from_record(draft: Draft, name: str) -> bool:
+    """The arguments of a call are a record too."""
+    places = draft.carried(Gazetteer).sightings[name].positions
+    keys = (key for p in places for call in draft.history[p].calls for key, _ in call.fields())
+    return any(reading_of(draft, p).kind in _RECORDS for p in places) or name in keys
 
 
 def _read_ahead(draft: Draft, source: int, lines: set[str], most: int) -> Leads:
