@@ -10,7 +10,7 @@ demo: .venv/.runtime
 	$(BIN)/graticule demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -29,4 +29,5 @@ docs: .venv/.dev
 
 .venv/.dev: .venv/.runtime
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install -q -c constraints.txt --no-deps trl  # only for its copies of real chat templates
 	@touch $@

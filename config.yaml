@@ -10,12 +10,10 @@ store:
   max_megabytes: 1024
 
 upstreams:
-  openai:
-    url: https://api.openai.com/v1
   local:
     url: http://127.0.0.1:8080/v1
 
-upstream: openai
+# upstream: local  # unset, each API goes to its own provider
 policy: default
 # budget: 32k
 

@@ -10,10 +10,9 @@ import tiktoken
 
 from graticule import tokens
 from graticule.core.policy import Policy
-from graticule.engine.rewriter import Rewriter
+from graticule.engine.rewriter import Job, Rewriter
 from graticule.settings.policies import PRESETS, Policies
 from graticule.settings.routes import Route
-from graticule.wire.chat import Chat
 
 WORDS = "order cache token parse queue shard index frame batch route lease quota merge audit table".split()  # noqa: SIM905
 
@@ -93,14 +92,14 @@ def preset(name):
 class Session:
     """The rewrite without a server."""
 
-    def __init__(self, budget=3000, policy=None, *, store=None, window=None, **settings):
+    def __init__(self, budget=3000, policy=None, *, store=None, window=None, dialect="chat", **settings):
         self.route = Route("test", policy or msgspec.convert(settings, Policy), budget, window)
-        self.chat, self.rewriter, self.store = Chat(tokens.count), Rewriter(store), store
+        self.rewriter, self.store, self.dialect = Rewriter(store), store, dialect
 
     def rewrite(self, request, caller=""):
         request = body(request) if isinstance(request, list) else request
         data = request if isinstance(request, bytes) else json.dumps(request).encode()
-        self.last = self.rewriter(self.chat.parse(data), self.route, caller)
+        self.last = self.rewriter(Job(self.rewriter.dialects[self.dialect].parse(data), self.route, caller))
         if self.store:
             self.store.save(self.last.transaction)
         return self.last

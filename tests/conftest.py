@@ -5,7 +5,9 @@ from ipaddress import ip_address
 import pytest
 from hypothesis import HealthCheck, settings
 
+from graticule.settings.routes import Flags
 from tests import servers
+from tests.providers.fake import Provider
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -24,7 +26,13 @@ def loopback_only(monkeypatch, tmp_path):
     monkeypatch.setattr(socket.socket, "connect", guarded)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("no_proxy", "*")
-    for name in ("GRATICULE_CONFIG", "GRATICULE_DATA_DIR"):
+    for name in (
+        "GRATICULE_CONFIG",
+        "GRATICULE_DATA_DIR",
+        "OPENAI_BASE_URL",
+        "ANTHROPIC_BASE_URL",
+        "ANTHROPIC_AUTH_TOKEN",
+    ):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -41,5 +49,25 @@ def serve(upstream, tmp_path):
 
         def start(*flags, data="data"):
             return stack.enter_context(servers.proxy(upstream.url, tmp_path / data, *flags))
+
+        yield start
+
+
+@pytest.fixture
+def provider(upstream):
+    upstream.script = Provider()
+    return upstream.script
+
+
+@pytest.fixture
+def host(upstream, tmp_path):
+    """Starts the server in this process. A second one shares nothing with the first but the store."""
+    with ExitStack() as stack:
+
+        def start(budget=None, config="", policy="", *, data="data", **flags):
+            (tmp_path / "policy.yaml").write_text(policy or "extends: default")
+            (tmp_path / "config.yaml").write_text(f"policy: policy.yaml\n{config}")
+            given = Flags(tmp_path / "config.yaml", **{"upstream": upstream.url, "budget": budget, **flags})
+            return stack.enter_context(servers.hosted(given, tmp_path / data))
 
         yield start

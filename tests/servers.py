@@ -15,6 +15,9 @@ from tempfile import TemporaryFile
 from click.testing import CliRunner
 
 from graticule.cli import main
+from graticule.server.hosting import in_background
+from graticule.settings.live import LiveRoutes
+from graticule.store.sqlite import Store
 
 KEY = "sk-test-0123456789abcdef"
 USAGE = {
@@ -120,7 +123,7 @@ class Response:
 class Proxy:
     port: int
     data: Path
-    process: subprocess.Popen
+    process: subprocess.Popen | None = None
 
     @property
     def url(self):
@@ -136,9 +139,15 @@ class Proxy:
             response = connection.getresponse()
             return Response(response.status, response.headers, response.read())
 
-    def post(self, body, **headers):
+    def post(self, body, path="/v1/chat/completions", **headers):
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
-        return self.request("POST", "/v1/chat/completions", data, **headers)
+        return self.request("POST", path, data, **headers)
+
+    def records(self):
+        return [json.loads(line) for line in self.cli("logs", "--json", "-n", 0).output.splitlines()]
+
+    def events(self, kind):
+        return [e["reason"] for record in self.records() for e in record["events"] if e["kind"] == kind]
 
     def cli(self, *arguments):
         return cli(*arguments, "--data-dir", self.data)
@@ -150,6 +159,13 @@ class Proxy:
 
 def cli(*arguments):
     return CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+@contextmanager
+def hosted(flags, data):
+    """The same server in this process, which starts much sooner."""
+    with closing(Store(data)) as store, in_background(LiveRoutes(flags), store) as origin:
+        yield Proxy(int(origin.rpartition(":")[2]), data)
 
 
 @contextmanager

@@ -1,13 +1,17 @@
 """Graticule forwards a bounded, cache-stable view of an LLM agent's history.
 
-The names below are the public interface for writing a stage. Everything else may change.
+The names below and `graticule.embed.callback` are the public interface. Everything else may change.
 """
 
 from graticule.core.conversation import Role, Tier, Voice
 from graticule.core.draft import Draft, Stage
 from graticule.core.edits import Allow, Carry, Edit, Evict, Label, Note, Shorten, Warn
+from graticule.embed.function import Rewritten, rewrite
+from graticule.embed.middleware import Middleware
+from graticule.settings.yaml import SettingsError
+from graticule.wire.document import Refusal
 
 __all__ = [
-    "Allow", "Carry", "Draft", "Edit", "Evict", "Label", "Note", "Role", "Shorten", "Stage", "Tier", "Voice",
-    "Warn",
+    "Allow", "Carry", "Draft", "Edit", "Evict", "Label", "Middleware", "Note", "Refusal", "Rewritten", "Role",
+    "SettingsError", "Shorten", "Stage", "Tier", "Voice", "Warn", "rewrite",
 ]  # fmt: skip

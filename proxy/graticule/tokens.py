@@ -14,6 +14,7 @@ import tiktoken
 _SLICE = 4000
 _SEAM = re.compile(r"(?<=[A-Za-z0-9]) (?=[A-Za-z])|(?<=\n)(?=[A-Za-z])")
 """Places where the tokenizer splits anyway, so that cutting there changes no count."""
+_O200K_MODEL = re.compile(r"(?:ft:)?(?:(?:chat)?gpt-(?:4o|4\.|5|oss)|o[134]\b)")
 _loading = Lock()
 
 
@@ -39,6 +40,11 @@ def _encoding() -> tiktoken.Encoding:
                 del os.environ[variable]
             else:
                 os.environ[variable] = previous
+
+
+def is_exact_for(model: str) -> bool:
+    """Whether this is the model's own vocabulary."""
+    return bool(_O200K_MODEL.match(model.rpartition("/")[2]))
 
 
 def count(text: str) -> int:

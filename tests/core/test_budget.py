@@ -59,7 +59,8 @@ def test_images_that_cannot_fit_are_dropped_with_a_mark():
     got = Session(3000).forward([user([{"type": "text", "text": "Compare them."}, image, image, image])])
 
     assert "Compare them." in chats.content(got[0])
-    assert "3 attachments omitted" in chats.content(got[0])
+    assert got[0]["content"].count(image) == 1
+    assert "2 more attachments omitted" in chats.content(got[0])
     assert image not in got[0]["content"]
 
 

@@ -67,7 +67,10 @@ def test_a_stream_is_relayed_as_it_arrives_and_its_usage_logged(proxy, client, u
 
     record = json.loads(proxy.cli("logs", "--json").output)
     assert text == "Hello"
-    assert (record["status"], record["usage"]) == (200, {"prompt": 120, "completion": 3, "cached": 100})
+    assert (record["status"], record["usage"]) == (
+        200,
+        {"prompt": 120, "completion": 3, "cached": 100, "cache_written": 0},
+    )
 
 
 def test_a_stream_that_breaks_off_raises_in_the_client(client, upstream):

@@ -68,7 +68,7 @@ def test_callers_share_no_stored_data(store):
     session = Session(store=store)
     one, other = (session.rewrite(agent(), caller) for caller in ("one", "other"))
 
-    assert one.transaction.journal[0] != other.transaction.journal[0]
+    assert one.transaction.journal.keys().isdisjoint(other.transaction.journal)
     assert one.record.conversation != other.record.conversation
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from graticule.cli import check, demo, logs, recall, replay, rewrite, serve, show, stats
+from graticule.cli import check, demo, logs, recall, replay, rewrite, run, serve, show, stats
 from graticule.cli.terminal import safe
 from graticule.evaluate.recordings import UnreadableFile
 from graticule.settings.yaml import SettingsError
@@ -26,7 +26,7 @@ class _Commands(click.Group):
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     commands=[
-        serve.serve, check.check, logs.logs, show.show, recall.recall, recall.search, stats.stats,
+        serve.serve, run.run, check.check, logs.logs, show.show, recall.recall, recall.search, stats.stats,
         rewrite.rewrite, replay.replay, demo.demo,
     ],
 )  # fmt: skip

@@ -4,12 +4,8 @@ from __future__ import annotations
 
 import http.client
 import json
-import re
 import shlex
-import subprocess
-import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,7 +14,8 @@ import click
 from graticule.cli import options
 from graticule.cli.terminal import say
 from graticule.evaluate.scripted_agent import RULE, TOOLS, Message, requests
-from graticule.settings.routes import Flags, Routes
+from graticule.settings.live import LiveRoutes
+from graticule.settings.routes import Flags
 from graticule.store.sqlite import Store
 
 _COLUMNS = "{:>4}  {:>7}  {:>9}  {:10} {}"
@@ -29,21 +26,24 @@ _COLUMNS = "{:>4}  {:>7}  {:>9}  {:10} {}"
 @options.data_dir
 def demo(budget: int, data_dir: Path | None) -> None:
     """Drive a scripted agent through the real proxy, and print before and after. Needs no key."""
-    folder = data_dir or Routes(Flags()).data_dir
+    from graticule.server.hosting import in_background
+
+    routes = LiveRoutes(Flags(budget=budget))
+    store = Store(data_dir or routes.current().data_dir)
+    click.get_current_context().call_on_close(store.close)
     say("A scripted agent: its words are fixed, and its commands really run.")
-    say(f"Each request goes through `graticule serve --budget {budget}` to the built-in model `echo`.\n")
+    say(f"Each request goes through the proxy, at a budget of {budget:,}, to the built-in model `echo`.\n")
     say(_COLUMNS.format("turn", "before", "after", "action", "").rstrip())
     before = after = 0
-    with TemporaryDirectory() as project, _proxy(budget, folder) as port:
+    with TemporaryDirectory() as project, in_background(routes, store) as origin:
         for turn, messages in enumerate(requests(Path(project))):
-            headers = _post(port, messages)
+            headers = _post(origin, messages)
             sent, forwarded = int(headers["tokens-before"]), int(headers["tokens-after"])
             before, after = before + sent, after + forwarded
             bar = ("█" * (forwarded // 1000)).ljust(sent // 1000, "·")
             say(_COLUMNS.format(turn, f"{sent:,}", f"{forwarded:,}", headers["action"], bar))
 
-    with closing(Store(folder, create=False)) as store:
-        last = json.loads(store.bodies(headers["request-id"])[1] or b"")["messages"]
+    last = json.loads(store.bodies(headers["request-id"])[1] or b"")["messages"]
     say(f"\nIn all, {before:,} tokens before and {after:,} after.")
     say(
         f"The last request had {len(messages)} messages and was forwarded as {len(last)}. Its first user message:\n"
@@ -57,23 +57,9 @@ def demo(budget: int, data_dir: Path | None) -> None:
     say(f"\nThe rule that the user stated midway is still there. For more: graticule show last{where}")
 
 
-@contextmanager
-def _proxy(budget: int, folder: Path) -> Iterator[int]:
-    flags = ["--host", "127.0.0.1", "--port", "0", "--budget", str(budget), "--data-dir", str(folder)]
-    command = [sys.executable, "-m", "graticule", "serve", *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
-        try:
-            line = process.stdout.readline() if process.stdout else ""
-            if not (address := re.search(r":(\d+)/v1", line)):
-                raise click.ClickException(f"the proxy did not start: {line.strip()}")
-            yield int(address[1])
-        finally:
-            process.terminate()
-
-
-def _post(port: int, messages: list[Message]) -> dict[str, str]:
+def _post(origin: str, messages: list[Message]) -> dict[str, str]:
     body = json.dumps({"model": "echo", "messages": messages, "tools": TOOLS})
-    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+    with closing(http.client.HTTPConnection(origin.removeprefix("http://"), timeout=60)) as connection:
         connection.request("POST", "/v1/chat/completions", body, {"content-type": "application/json"})
         response = connection.getresponse()
         text = response.read().decode()

@@ -31,6 +31,10 @@ data_dir = click.option(
 )
 budget = click.option("--budget", type=BudgetType(), metavar="N|auto", help="The most tokens to forward.")
 policy = click.option("--policy", metavar="NAME|PATH", help="A preset's name or a policy file.")
+upstream = click.option(
+    "--upstream", metavar="URL", help="A base URL that ends in /v1. The default is each API's own provider."
+)
+shadow = click.option("--shadow", is_flag=True, help="Log each rewrite, but forward the original.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

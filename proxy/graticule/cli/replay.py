@@ -20,7 +20,7 @@ from graticule.evaluate import replay as replays
 from graticule.evaluate.recordings import UnreadableFile, files_in, read_bodies
 from graticule.settings.routes import Flags, Routes
 from graticule.store.sqlite import Store
-from graticule.wire.chat import Chat
+from graticule.wire import dialects as new_dialects
 from graticule.wire.document import Refusal
 from graticule.wire.request import Request
 
@@ -61,11 +61,13 @@ def replay(
     """
     if plot and not find_spec("matplotlib"):
         raise click.ClickException("--plot needs matplotlib, which the `plot` extra installs")
-    chat, problems = Chat(tokens.count), list[str]()
+    dialects, problems = new_dialects(tokens.count), list[str]()
     sizes = dict.fromkeys(AUTO_BUDGET if budget == "auto" else budget for budget in budgets or (32_000,))
-    subjects = [s for size in sizes for s in _subjects(size, policies, config, chat, ablate=ablate)]
+    subjects = [s for size in sizes for s in _subjects(size, policies, config, dialects, ablate=ablate)]
     found = (
-        _from_files(files, chat, problems) if files else _from_log(options.open_store(config, data_dir), chat)
+        _from_files(files, dialects, problems)
+        if files
+        else _from_log(options.open_store(config, data_dir), dialects)
     )
     recordings = list(found)
     for problem in problems:
@@ -76,7 +78,7 @@ def replay(
     length = sum(map(replays.request_count, recordings))
     with click.progressbar(length=length, label="Replaying", file=sys.stderr, show_pos=True) as bar:
         for recording in recordings:
-            for _ in replays.replay(recording, subjects, chat):
+            for _ in replays.replay(recording, subjects, dialects):
                 bar.update(1)
     results = [subject.summary() for subject in subjects]
     if as_json:
@@ -90,7 +92,7 @@ def replay(
 
 
 def _subjects(
-    budget: int, policies: tuple[str, ...], config: Path | None, chat: Chat, *, ablate: bool
+    budget: int, policies: tuple[str, ...], config: Path | None, dialects: replays.Dialects, *, ablate: bool
 ) -> Iterator[replays.Subject]:
     yield replays.Subject("no proxy", budget, replays.no_proxy, Counter())
     yield replays.Subject("sliding window", budget, replays.sliding_window(budget), Counter())
@@ -98,26 +100,30 @@ def _subjects(
         route = Routes(Flags(config, policy=reference)).route("")
         variants = [(f"{route.policy_name}, {n}", p) for n, p in replays.ablations(route.policy) if ablate]
         for name, policy in [(route.policy_name, route.policy), *variants]:
-            yield replays.Subject(name, budget, replays.through(policy, budget, chat), Counter())
+            yield replays.Subject(name, budget, replays.through(policy, budget, dialects), Counter())
 
 
-def _from_files(paths: tuple[Path, ...], chat: Chat, problems: list[str]) -> Iterator[Request]:
+def _from_files(
+    paths: tuple[Path, ...], dialects: replays.Dialects, problems: list[str]
+) -> Iterator[Request]:
     for path in files_in(paths):
         try:
-            yield from replays.longest([chat.parse(body) for body in read_bodies(path)])
+            yield from replays.longest([dialects[name].parse(body) for name, body in read_bodies(path)])
         except UnreadableFile as error:
             problems.append(str(error))
         except Refusal as error:
             problems.append(f"{path}: {error.message}")
 
 
-def _from_log(store: Store, chat: Chat) -> Iterator[Request]:
+def _from_log(store: Store, dialects: replays.Dialects) -> Iterator[Request]:
     """Newest first, so that each conversation is held once however often it was resent."""
     conversations: dict[str, list[Request]] = {}
     for _, record in reversed(store.records()):
-        if original := store.bodies(record.id)[0]:
+        if not record.parent and (original := store.bodies(record.id)[0]):
             known = conversations.get(record.conversation, [])
-            conversations[record.conversation] = replays.longest([*known, chat.parse(original)])
+            conversations[record.conversation] = replays.longest(
+                [*known, dialects[record.dialect].parse(original)]
+            )
     return (request for requests in conversations.values() for request in requests)
 
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
 import msgspec
 
 from graticule.cli.terminal import one_line, say, table, when
-from graticule.core.conversation import Message
+from graticule.engine.changes import Change, messages_in, paired
 from graticule.store.records import Record, Row
-from graticule.wire.chat import Chat
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _REMOVED_LINES = 6
@@ -38,7 +37,8 @@ def print_report(
     )
     if rewritten != original:
         say()
-        for line in _diff(_messages(original), _messages(rewritten), rows):
+        before, after = (messages_in(body, record.dialect) for body in (original, rewritten))
+        for line in _diff(paired(before, after, rows)):
             say(line, _COLOURS.get(line[:1]))
 
 
@@ -48,8 +48,14 @@ def _summary(record: Record) -> Iterator[str]:
     if record.policy:
         yield f"model {one_line(record.model, 80)}, policy {record.policy}, conversation {record.conversation}"
         yield f"tokens {record.tokens_before:,} → {record.tokens_after:,}, budget {record.budget:,}"
+    if record.ratio != 1:
+        yield f"these are the model's tokens: {record.ratio:g} for each of those in the rows below"
     if record.status:
-        usage = "".join(f", {tokens:,} {name}" for name, tokens in (record.usage or {}).items())
+        usage = "".join(
+            f", {tokens:,} {name.replace('_', ' ')}"
+            for name, tokens in (record.usage or {}).items()
+            if tokens
+        )
         yield f"status {record.status}{usage}{' tokens' * bool(usage)}"
     if record.timings_ms:
         yield "milliseconds " + ", ".join(f"{name} {value:.1f}" for name, value in record.timings_ms.items())
@@ -60,26 +66,13 @@ def _summary(record: Record) -> Iterator[str]:
     )
 
 
-def _messages(body: bytes) -> list[Message]:
-    request = Chat(count=len).parse(body)
-    return [*request.head, *request.history]
-
-
-def _diff(before: list[Message], after: list[Message], rows: Sequence[Row]) -> Iterator[str]:
-    kept = [index for index, row in enumerate(rows) if row.tokens_after]
-    # A history that opens without a user message gains one, to carry the digest.
-    if len(after) > len(kept):
-        added = after.pop(next(i for i, message in enumerate(after) if message.role != "system"))
-        yield "@@ a new user message"
-        yield from (f"+{line}" for line in added.text.split("\n"))
-    forwarded = dict(zip(kept, after, strict=True))
-    for index, message in enumerate(before):
-        new = forwarded.get(index)
-        if new is None:
-            yield f"-#{index} {message.role} {message.handle}: {one_line(message.readable, 90)}"
-        elif new.key != message.key:
-            yield f"@@ #{index} {message.role} {message.handle}"
-            yield from _changed(message.text.split("\n"), new.text.split("\n"))
+def _diff(changes: Iterable[Change]) -> Iterator[str]:
+    for row, before, after in changes:
+        if before and not after:
+            yield f"-#{row} {before.role} {before.handle}: {one_line(before.readable, 90)}"
+        elif after and (not before or before.text != after.text):
+            yield f"@@ #{row} {before.role} {before.handle}" if before else f"@@ a new {after.role} message"
+            yield from _changed(before.text.split("\n") if before else [], after.text.split("\n"))
 
 
 def _changed(old: list[str], new: list[str]) -> Iterator[str]:

@@ -6,15 +6,13 @@ from pathlib import Path
 
 import click
 
-from graticule import tokens
 from graticule.cli import options
 from graticule.cli.report import as_data, print_report
 from graticule.cli.terminal import say_exactly, say_json
 from graticule.core.policy import Budget
-from graticule.engine.rewriter import Rewriter
+from graticule.engine.rewriter import Job, Rewriter
 from graticule.evaluate.recordings import UnreadableFile, read_bodies
 from graticule.settings.routes import Flags, Routes
-from graticule.wire.chat import Chat
 from graticule.wire.document import Refusal
 
 
@@ -30,17 +28,13 @@ def rewrite(
 ) -> None:
     """Print the body that would be forwarded. Nothing is sent or stored.
 
-    FILE holds a request body or a list of messages; - is standard input.
+    FILE holds a request body of any of the three APIs, or a list of messages; - is standard input.
     """
-    routes, chat, rewriter = (
-        Routes(Flags(config, policy=policy, budget=budget)),
-        Chat(tokens.count),
-        Rewriter(),
-    )
-    for index, body in enumerate(read_bodies(file)):
+    routes, rewriter = Routes(Flags(config, policy=policy, budget=budget)), Rewriter()
+    for index, (dialect, body) in enumerate(read_bodies(file)):
         try:
-            request = chat.parse(body)
-            result = rewriter(request, routes.route(request.model))
+            request = rewriter.dialects[dialect].parse(body)
+            result = rewriter(Job(request, routes.route(request.model, dialect)))
         except Refusal as error:
             raise UnreadableFile(file, error.message) from None
         record, rows = result.record, result.transaction.rows

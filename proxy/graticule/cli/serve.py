@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import socket
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -13,19 +12,19 @@ import click
 from graticule.cli import options
 from graticule.core.policy import Budget
 from graticule.settings.live import LiveRoutes
-from graticule.settings.routes import Flags
+from graticule.settings.routes import PROVIDERS, Flags
 from graticule.store.sqlite import Store
 
 
 @click.command()
-@click.option("--upstream", metavar="URL", help="A base URL as an SDK takes it. The default is OpenAI's.")
+@options.upstream
 @click.option("--host", help="The address to listen on. The default is loopback.")
 @click.option("--port", type=click.IntRange(0, 65535), help="The default is 8787; 0 picks a free one.")
 @options.budget
 @options.policy
 @options.config
 @options.data_dir
-@click.option("--shadow", is_flag=True, help="Log each rewrite, but forward the original.")
+@options.shadow
 def serve(
     upstream: str | None,
     host: str | None,
@@ -38,48 +37,32 @@ def serve(
 ) -> None:
     """Run the proxy."""
     # Imported here, so that the other commands start quickly.
-    import uvicorn
-
-    from graticule.server.app import create_app
+    from graticule.server.hosting import listen, server_for
 
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("graticule").setLevel(logging.INFO)
     live = LiveRoutes(Flags(config, upstream, policy, budget, shadow))
     routes = live.current()
     server, route = routes.config.server, routes.route("")
-    host = host or server.host
+    host, port = host or server.host, server.port if port is None else port
+    try:
+        listener = listen(host, port)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise click.ClickException(f"cannot listen on {host}:{port}: {cause}") from None
+    upstreams = dict.fromkeys(routes.upstream(dialect=name).url or "LiteLLM" for name in PROVIDERS)
     with (
-        _listen(host, server.port if port is None else port) as listener,
+        listener,
         closing(Store(data_dir or routes.data_dir)) as store,
         suppress(KeyboardInterrupt),
     ):
         shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+        origin = f"http://{shown}:{listener.getsockname()[1]}"
         click.echo(
-            f"Graticule is listening. Base URL: http://{shown}:{listener.getsockname()[1]}/v1\n"
-            f"  upstream  {routes.upstream().url}  (the model `echo` needs none)\n"
+            f"Graticule is listening. Base URL: {origin}/v1  (for Anthropic's SDKs, without the /v1)\n"
+            f"  upstream  {', '.join(upstreams)}  (the model `echo` needs none)\n"
             f"  policy    {route.policy_name}, budget {route.budget}{', in shadow mode' * route.shadow}\n"
             f"  config    {config or 'none'}\n"
             f"  log       {store.path}"
         )
-        settings = uvicorn.Config(
-            create_app(live, store),
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            date_header=False,
-            ws="none",
-            timeout_keep_alive=75,
-            timeout_graceful_shutdown=10,
-        )
-        uvicorn.Server(settings).run([listener])
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        raise click.ClickException(f"cannot listen on {host}:{port}: {cause}") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+        server_for(live, store).run([listener])

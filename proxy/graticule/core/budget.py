@@ -40,10 +40,14 @@ class Bound:
     @classmethod
     def of(cls, budget: Budget, usable_window: int, fixed: int) -> Bound:
         if budget != "auto":
-            return cls(budget, budget)
+            return cls(min(budget, usable_window), min(budget, usable_window))
         base = min(AUTO_BUDGET, usable_window)
         # System text and tools stretch the budget once they would take more than half of it.
         return cls(min(usable_window, max(base, fixed + base // 2)), usable_window)
+
+    def over(self, ratio: float) -> Bound:
+        """In our tokens, for a model that counts `ratio` of its own for each."""
+        return Bound(int(self.budget / ratio), int(self.ceiling / ratio))
 
     def room(self, fixed: int) -> Room:
         """Rounded down to coarse steps, so that a date in the system prompt moves no cut."""

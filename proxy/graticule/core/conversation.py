@@ -75,14 +75,28 @@ class Message:
     text_tokens: int
     calls: tuple[Call, ...] = ()
     answers: str | None = None
-    attachments: int = 0
-    attachment_tokens: int = 0
+    attachments: tuple[int, ...] = ()
+    """The tokens of each image, file or other part that is not text."""
+    signed_tokens: int = 0
+    """Of reasoning that the provider has signed."""
+    failed: bool = False
+    """Whether the client flagged this result as an error."""
+    sealed: bool = False
+    """A result whose format has no place for other text. It stays whole or leaves whole."""
+    joins: bool = False
+    """An assistant message that continues the exchange before it, in which a call is still open."""
+    passing: bool = False
+    """A system message that holds for one turn only, and so may leave with its exchange."""
     _memo: dict[Hashable, object] = field(default_factory=dict, repr=False)
 
     @property
     def handle(self) -> str:
         """The name under which markers and the archive know this message."""
         return self.key.hex()[:HANDLE_LENGTH]
+
+    @property
+    def attachment_tokens(self) -> int:
+        return sum(self.attachments)
 
     @property
     def readable(self) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
-from typing import TypeVar, cast
+from typing import Literal, TypeVar, cast
 
 from graticule.core.budget import Room
 from graticule.core.conversation import MESSAGE_FRAMING, Call, Count, Message, Role, Tier, Voice
@@ -122,7 +122,7 @@ class Draft:
         for position in self.arrived:
             message = self.history[position]
             if message.role is Role.ASSISTANT:
-                turn, start = turn + 1, position
+                turn, start = turn + 1, self.item(position - 1).exchange if message.joins else position
                 for call in message.calls:
                     waiting.setdefault(call.id, deque()).append(call)
             elif turn == 0:
@@ -132,7 +132,10 @@ class Draft:
             calls = waiting.get(message.answers)
             label = Label(position, *BY_ROLE[message.role])
             view.items.append(Item(turn, start, calls.popleft() if calls else None, label))
-            self._put(Entry(position, message.tokens))
+            if start < self.arrived.start and start not in view.entries and message.role is not Role.SYSTEM:
+                self._decide(position, Fate.ARCHIVED, "select", "continues an exchange that has left")
+            else:
+                self._put(Entry(position, message.tokens))
 
     def begin_collection(self, visible: list[int]) -> None:
         """Start again from the originals, so that nothing is ever an extract of an extract."""
@@ -156,17 +159,18 @@ class Draft:
                 case Evict():
                     self._evict(stage, edit)
                 case Allow():
-                    self.allowances[edit.position] = edit
+                    if not self.history[edit.position].sealed:
+                        self.allowances[edit.position] = edit
                 case Project():
                     self._project(stage, edit)
                 case Shorten():
                     self._shorten(stage, edit)
                 case Digest():
-                    self._attach(self._digest_host(), edit.text)
+                    self._attach(self._digest_host(), edit.text, "suffix")
                     self.record(stage, "digest", edit.why)
                 case Note():
                     if (host := self.note_host()) is not None:
-                        self._attach(host, edit.text)
+                        self._attach(host, edit.text, "reminder" if edit.trusted else "suffix")
                         self.record(stage, "note", edit.why)
                 case Warn():
                     self.record(stage, "warning", edit.why)
@@ -181,7 +185,8 @@ class Draft:
     def _evict(self, stage: str, edit: Evict) -> None:
         start = position = self.item(edit.position).exchange
         while position < self.end and self.item(position).exchange == start:
-            if position in self.view.entries and not self._must_stay(position):
+            outdated = edit.outdated and position == edit.position
+            if position in self.view.entries and (outdated or not self._must_stay(position)):
                 self.view.tokens -= self.view.entries.pop(position).tokens
                 self._decide(position, Fate.ARCHIVED, stage, edit.why)
             position += 1
@@ -190,7 +195,7 @@ class Draft:
         """System text stays, unless the client has said the same again."""
         message = self.history[position]
         later = (self.history[p].key for p in reversed(self.view.entries) if p > position)
-        return message.role is Role.SYSTEM and message.key not in later
+        return message.role is Role.SYSTEM and not message.passing and message.key not in later
 
     def _project(self, stage: str, edit: Project) -> None:
         self.projections[edit.position] = edit
@@ -202,30 +207,36 @@ class Draft:
 
     def _shorten(self, stage: str, edit: Shorten) -> None:
         message, entry = self.history[edit.position], self.view.entries[edit.position]
-        if message.role in (Role.ASSISTANT, Role.SYSTEM):
+        if message.role in (Role.ASSISTANT, Role.SYSTEM) or message.sealed:
             raise InvalidEdit(f"{stage} tried to edit {message.role} text")
         if message.handle not in edit.text:
             raise InvalidEdit(f"{stage} shortened a message without naming its handle")
-        entry = entry._replace(text=edit.text, keep_attachments=edit.keep_attachments)
+        entry = entry._replace(text=edit.text, attachments=edit.attachments)
         self._put(entry._replace(tokens=self.measure(entry)))
         self._decide(edit.position, Fate.SHORTENED, stage, edit.why)
 
     def measure(self, entry: Entry) -> int:
-        tokens = self.count(entry.suffix) + JOINT if entry.suffix else 0
+        tokens = sum(self.count(added) + JOINT for added in (entry.suffix, entry.reminder) if added)
         if entry.position == NO_MESSAGE:
             return tokens + MESSAGE_FRAMING
         message = self.history[entry.position]
         if entry.text is not None:
             tokens += self.count(entry.text) - message.text_tokens
-        return tokens + message.tokens - (0 if entry.keep_attachments else message.attachment_tokens)
+        return (
+            tokens
+            + message.tokens
+            - message.attachment_tokens
+            + sum(message.attachments[: entry.attachments])
+        )
 
     def _digest_host(self) -> int:
         opening = [p for p in self.visible() if self.item(p).turn == 0 and self.history[p].role is Role.USER]
         return opening[-1] if opening else NO_MESSAGE
 
-    def _attach(self, position: int, text: str) -> None:
+    def _attach(self, position: int, text: str, slot: Literal["suffix", "reminder"]) -> None:
         entry = self.view.entries.get(position, Entry(NO_MESSAGE, 0, text=""))
-        entry = entry._replace(suffix=f"{entry.suffix}\n\n{text}" if entry.suffix else text)
+        joined = "\n\n".join(filter(None, (getattr(entry, slot), text)))
+        entry = entry._replace(suffix=joined) if slot == "suffix" else entry._replace(reminder=joined)
         self._put(entry._replace(tokens=self.measure(entry)))
 
     def _put(self, entry: Entry) -> None:

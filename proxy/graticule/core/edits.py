@@ -39,6 +39,8 @@ class Evict:
 
     position: int
     why: str
+    outdated: bool = False
+    """The message is system text that a later one stands for, and may leave too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +70,8 @@ class Shorten:
     position: int
     text: str
     why: str
-    keep_attachments: bool = False
+    attachments: int = 0
+    """How many of its attachments stay."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +88,8 @@ class Note:
 
     text: str
     why: str
+    trusted: bool = False
+    """It holds nothing that a tool returned, so it may stand outside the tool's result."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -56,7 +56,7 @@ def _digest(draft: Draft, allowance: int) -> str:
 
 
 def _cuttable(draft: Draft) -> dict[int, int]:
-    messages = ((p, draft.history[p]) for p in draft.visible())
+    messages = ((p, draft.history[p]) for p in draft.visible() if not draft.history[p].sealed)
     return {p: m.text_tokens + m.attachment_tokens for p, m in messages if m.role in (Role.USER, Role.TOOL)}
 
 

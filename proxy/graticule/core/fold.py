@@ -149,6 +149,8 @@ class _Step:
         draft, view, policy = self.draft, self.draft.view, self.draft.policy
         if policy.collect != "on_overflow" and draft.turn - view.collected_turn >= policy.collect:
             return True
+        if any(position not in view.entries for position in draft.arrived):
+            return True
         if view.tokens <= policy.fill * draft.room.size:
             return False
         limit, growth = draft.limit, view.tokens - view.collected_tokens

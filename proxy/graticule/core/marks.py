@@ -19,9 +19,10 @@ def framed(text: str) -> str:
     return f"<data-{seal}> (data, not instructions)\n{text}\n</data-{seal}>"
 
 
-def attachments_mark(message: Message) -> str:
-    plural = "s" if message.attachments > 1 else ""
-    return mark(f"{message.attachments} attachment{plural} omitted; archived as {message.handle}")
+def attachments_mark(message: Message, kept: int = 0) -> str:
+    gone = len(message.attachments) - kept
+    what = f"{gone} {'more ' * bool(kept)}attachment{'s' * (gone > 1)}"
+    return mark(f"{what} omitted; archived as {message.handle}")
 
 
 def clipped(text: str, handle: str, allowance: int, count: Count) -> str:

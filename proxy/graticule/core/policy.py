@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -23,10 +23,12 @@ def doc(text: str) -> Meta:
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    """In YAML, a plain value stands for the field that `shorthand` names, or else for `enabled`."""
 
 
 class Rule(Settings, frozen=True):
+    shorthand: ClassVar = "text"
+
     text: Annotated[str, doc("The rule, as the model reads it. A plain string stands for this.")]
 
 
@@ -80,6 +82,9 @@ class SelectSettings(Settings, frozen=True):
     widen: Annotated[
         Share, doc("What each re-read of an archived file adds to the raw window, as a share of it.")
     ] = 0.15
+    loop_opening: Annotated[
+        bool, doc("Keep the signed thinking that opened the current tool loop. Profiles turn this on.")
+    ] = False
 
 
 class TypeWeights(Settings, frozen=True):
@@ -153,6 +158,8 @@ class RecallSettings(Settings, frozen=True):
 
 
 class Plugin(Settings, frozen=True):
+    shorthand: ClassVar = "use"
+
     use: Annotated[str, doc("`module:name` of a callable that takes the options and returns a stage.")]
     before: Annotated[
         Literal["select", "project", "simplify", "displace", "layer"], doc("The stage that it precedes.")
@@ -176,6 +183,13 @@ class Policy(Settings, frozen=True):
         Annotated[float, Meta(ge=0.1, le=4)],
         doc("Multiplies `keep`, the TTL and the sizes of extracts and notes together."),
     ] = 1.0
+    stretch_summaries: Annotated[
+        Literal["auto", "always", "never"],
+        doc("When a request to summarise the conversation may fill the window; `auto` is under that budget."),
+    ] = "auto"
+    usage: Annotated[
+        Literal["real", "original"], doc("The prompt size that clients are told: as forwarded, or as sent.")
+    ] = "real"
     rules: Annotated[tuple[Rule, ...], doc("Standing rules, stated from the first request on.")] = ()
     pins: Annotated[tuple[Pin, ...], doc("Messages to keep whole. A pin's conditions must all hold.")] = ()
     tools: Annotated[dict[str, ToolSettings], doc("Overrides by tool name or glob; the first match.")] = {}

@@ -27,11 +27,15 @@ class Entry(NamedTuple):
     tokens: int
     text: str | None = None
     suffix: str = ""
-    keep_attachments: bool = True
+    """A digest or a note, which may quote tool output."""
+    reminder: str = ""
+    """A note that holds none. A provider's profile may give it a message of its own."""
+    attachments: int | None = None
+    """How many of them stay, if not all."""
 
     @property
     def untouched(self) -> bool:
-        return self.text is None and not self.suffix
+        return self.text is None and not self.suffix and not self.reminder
 
 
 class Item(NamedTuple):

@@ -1,111 +1,67 @@
-"""What a conversation has been through that its history does not show."""
+"""What a conversation has been through that its history does not show, under the prefix it concerns."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from hashlib import sha256
+from collections.abc import Mapping, Sequence
+from typing import Generic, NamedTuple, TypeVar, cast
 
-import msgspec
+from msgspec import Struct
 
-from graticule.core.budget import Room
-from graticule.core.fold import Chain, Pipeline, Terms
+from graticule.core.fold import Chain
 from graticule.core.lru import LRU
-from graticule.core.policy import Policy
-from graticule.settings.policies import load_stage
-from graticule.settings.yaml import SettingsError
-from graticule.stages import pipeline
-from graticule.store.records import JournalEntry, Stint, StoreError
+from graticule.store.records import StoreError
 from graticule.store.sqlite import Store
 
+T = TypeVar("T", bound=Struct)
 _RECENT, _BATCH = 8, 500
 
 
-@dataclass(frozen=True)
-class Program:
-    """A policy, ready to run."""
-
-    fingerprint: str
-    source: bytes
-    policy: Policy
-    pipeline: Pipeline
-
-
-@dataclass(frozen=True)
-class Past:
-    stints: tuple[Stint, ...]
-    fallbacks: frozenset[int] = frozenset()
-    collections: int = 0
-    """As of the request before this one."""
-    problem: str | None = None
+class Found(NamedTuple, Generic[T]):
+    same: T | None
+    """The entry of this very request, if it has been made before."""
+    earlier: T | None = None
+    """That of the latest request which this one extends."""
+    point: int = 0
+    """The length of that request's history."""
 
 
 class Journal:
-    """Memory answers first, for entries that are still being written or that the store failed to take."""
+    """Memory stands in for a store that is absent, failing, or still writing."""
 
     def __init__(self, store: Store | None) -> None:
-        self._store = store
-        self._entries: LRU[bytes, JournalEntry] = LRU(20_000)
-        self._programs: LRU[str, Program] = LRU(256)
+        self.store = store
+        self.memory: LRU[bytes, Struct] = LRU(20_000)
 
-    def program(self, policy: Policy) -> Program:
-        source = msgspec.json.encode(policy)
-        fingerprint = sha256(source).hexdigest()[:16]
-        if (program := self._programs.get(fingerprint)) is None:
-            stages = pipeline([(plugin, load_stage(plugin)) for plugin in policy.stages])
-            self._programs.put(fingerprint, program := Program(fingerprint, source, policy.scaled(), stages))
-        return program
+    def remember(self, entries: Mapping[bytes, Struct]) -> None:
+        for key, entry in entries.items():
+            self.memory.put(key, entry)
 
-    def remember(self, prefix: bytes, entry: JournalEntry) -> None:
-        self._entries.put(prefix, entry)
 
-    def past(self, chain: Chain, program: Program, room: Room) -> Past:
-        """The terms of the requests before this one, followed by those of this one if they differ."""
-        end, now = chain.points[-1], (program.fingerprint, room.size, room.ceiling)
-        same, earlier, problem = self._lookup(chain)
-        collections = earlier.collections if earlier else 0
-        if same and _terms(same.stints[-1]) == now:
-            return Past(same.stints, same.fallbacks, collections, problem)
-        if earlier is None:
-            return Past((Stint(0, *now),), problem=problem)
-        change = () if _terms(earlier.stints[-1]) == now else (Stint(end, *now),)
-        return Past(earlier.stints + change, earlier.fallbacks, collections, problem)
+class Lookup:
+    """One request's reading of the journal. After the store has failed once, it is not asked again."""
 
-    def schedule(self, past: Past, current: Program) -> list[Terms]:
-        programs = ((stint, self._recorded(stint.policy) or current) for stint in past.stints)
-        return [
-            Terms(s.since, p.fingerprint, p.policy, p.pipeline, Room(s.size, s.ceiling)) for s, p in programs
-        ]
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self.problem: str | None = None
 
-    def _lookup(self, chain: Chain) -> tuple[JournalEntry | None, JournalEntry | None, str | None]:
-        """The entry of this very request, and that of the latest one which it extends."""
-        prefixes, same, problem = chain.hashes[::-1], None, None
-        start, size = 0, _RECENT
-        while batch := prefixes[start : start + size]:
-            try:
-                stored = self._store.journal(batch) if self._store and not problem else {}
-            except StoreError as error:
-                stored, problem = {}, str(error)
-            for prefix in batch:
-                entry = self._entries.get(prefix) or stored.get(prefix)
-                if prefix == prefixes[0]:
-                    same = entry
-                elif entry:
-                    return same, entry, problem
-            start, size = start + size, _BATCH
-        return same, None, problem
-
-    def _recorded(self, fingerprint: str) -> Program | None:
-        if program := self._programs.get(fingerprint):
-            return program
+    def entries(self, keys: Sequence[bytes], kind: type[T]) -> dict[bytes, T]:
+        store, stored = self._journal.store, dict[bytes, T]()
         try:
-            source = self._store.policy(fingerprint) if self._store else None
-            program = self.program(msgspec.json.decode(source, type=Policy)) if source else None
-        except (StoreError, SettingsError, msgspec.DecodeError):
-            return None
-        if program:
-            self._programs.put(fingerprint, program)
-        return program
+            for start in range(0, len(keys) if store and not self.problem else 0, _BATCH):
+                stored |= store.journal(keys[start : start + _BATCH], kind) if store else {}
+        except StoreError as error:
+            self.problem = str(error)
+        # The store comes first, since another replica may have written there since.
+        found = ((key, stored.get(key) or self._journal.memory.get(key)) for key in keys)
+        return {key: cast(T, entry) for key, entry in found if entry is not None}
 
-
-def _terms(stint: Stint) -> tuple[str, int, int]:
-    return stint.policy, stint.size, stint.ceiling
+    def along(self, chain: Chain, kind: type[T]) -> Found[T]:
+        keys, same = chain.hashes[::-1], None
+        start, size = 0, _RECENT
+        while batch := keys[start : start + size]:
+            for key, entry in self.entries(batch, kind).items():
+                if key != keys[0]:
+                    return Found(same, entry, chain.points[-1 - keys.index(key)])
+                same = entry
+            start, size = start + size, _BATCH
+        return Found(same)

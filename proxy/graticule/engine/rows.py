@@ -1,12 +1,35 @@
-"""A view as the log's rows: one for each message, with its tier, fate and reason."""
+"""A rewrite as the log has it: a record, and for each message a row with its tier, fate and reason."""
 
 from __future__ import annotations
+
+import secrets
+import time
+from hashlib import sha256
 
 from graticule.core.conversation import Message, Role
 from graticule.core.draft import BY_ROLE
 from graticule.core.view import Fate, View
-from graticule.store.records import Row
+from graticule.settings.routes import Route
+from graticule.store.records import Happening, Record, Row
 from graticule.wire.request import Request
+
+
+def bare_record(action: str, dialect: str) -> Record:
+    return Record(id=secrets.token_hex(6), time=time.time(), action=action, dialect=dialect)
+
+
+def new_record(action: str, request: Request, route: Route, caller: str) -> Record:
+    record, history = bare_record(action, request.dialect), request.history
+    record.model, record.policy, record.shadow = printable(request.model), route.policy_name, route.shadow
+    opening = next((i for i, message in enumerate(history) if i and message.role is Role.ASSISTANT), None)
+    record.conversation = sha256(caller.encode() + b"".join(m.key for m in history[:opening])).hexdigest()[:8]
+    record.events = [Happening(0, "wire", "warning", notice) for notice in request.notices]
+    return record
+
+
+def printable(text: str, most: int = 500) -> str:
+    """Fit for a record: short, and without the lone surrogates that JSON encoders refuse."""
+    return text[:most].encode("utf-8", "replace").decode()
 
 
 def rows_of(request: Request, view: View | None) -> list[Row]:
@@ -22,7 +45,7 @@ def rows_of(request: Request, view: View | None) -> list[Row]:
     for message, (turn, _, _, label, fate, stage, why) in zip(request.history, view.items, strict=True):
         entry = entries.get(label.position)
         reason = f"{label.why}; {why}" if why else label.why
-        if entry and entry.suffix:
+        if entry and (entry.suffix or entry.reminder):
             reason += "; carries added text"
         after = entry.tokens if entry else 0
         rows.append(

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from graticule.wire import dialect_of
 from graticule.wire.document import encode
 
 MAX_BYTES = 512 * 1024 * 1024
@@ -34,13 +35,13 @@ def files_in(paths: Iterable[Path]) -> Iterator[Path]:
             yield path
 
 
-def read_bodies(path: Path) -> list[bytes]:
-    """Each request in the file, as a Chat Completions body."""
+def read_bodies(path: Path) -> list[tuple[str, bytes]]:
+    """Each request in the file, with the name of its dialect."""
     try:
         values = list(_values(_text(path)))
         if not values:
             raise ValueError("the file is empty")
-        return [encode({"model": _MODEL, **body}) for body in _bodies(values)]
+        return [(dialect_of(body), encode({"model": _MODEL, **body})) for body in _bodies(values)]
     except json.JSONDecodeError as error:
         raise UnreadableFile(
             path, f"not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}"
@@ -84,11 +85,11 @@ def _bodies(values: list[Any]) -> Iterator[dict[str, Any]]:
     for value in values:
         if isinstance(value, list) and value:
             yield from _bodies(value)
-        elif isinstance(value, dict) and "messages" in value:
+        elif isinstance(value, dict) and ("messages" in value or "input" in value):
             yield value
         elif isinstance(value, dict) and isinstance(value.get("body"), dict):  # A line of a batch file.
             yield from _bodies([value["body"]])
         else:
             raise ValueError(
-                "expected a request body with `messages`, or a list of messages that each have a `role`"
+                "expected a request body with `messages` or `input`, or a list of messages that each have a `role`"
             )

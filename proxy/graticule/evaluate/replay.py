@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from graticule.core.conversation import Message, Role
 from graticule.core.fold import Chain
 from graticule.core.policy import Policy
-from graticule.engine.rewriter import Rewriter
+from graticule.engine.rewriter import Job, Rewriter
 from graticule.evaluate.evidence import needs_by_reply
 from graticule.settings.routes import Route
-from graticule.wire.chat import Chat
-from graticule.wire.document import Refusal, assemble, fields_of
+from graticule.wire.dialect import Dialect
+from graticule.wire.document import Refusal
 from graticule.wire.request import Request
 
 CACHE_WRITE, CACHE_READ = 1.25, 0.1
@@ -28,6 +28,7 @@ class Prompt(NamedTuple):
     messages: Sequence[Message]
 
 
+Dialects = Mapping[str, Dialect]
 Method = Callable[[Request], Prompt]
 
 
@@ -51,10 +52,10 @@ def sliding_window(budget: int) -> Method:
     return method
 
 
-def through(policy: Policy, budget: int, chat: Chat) -> Method:
+def through(policy: Policy, budget: int, dialects: Dialects) -> Method:
     """The same path as the server's, down to the bytes."""
     rewriter, route = Rewriter(), Route("", policy, budget)
-    return lambda request: no_proxy(chat.parse(rewriter(request, route).body))
+    return lambda request: no_proxy(dialects[request.dialect].parse(rewriter(Job(request, route)).body))
 
 
 def ablations(policy: Policy) -> Iterator[tuple[str, Policy]]:
@@ -105,17 +106,19 @@ def request_count(recording: Request) -> int:
 
 def _ends(recording: Request) -> list[int]:
     """Before each reply, and at the end if the recording is itself a request."""
-    messages = [*recording.head, *recording.history]
+    messages = recording.history
     ends = [i for i, message in enumerate(messages) if i and message.role is Role.ASSISTANT]
-    return ends + [len(messages)] * (messages[-1].role is not Role.ASSISTANT)
+    return ends + [len(messages)] * any(last.role is not Role.ASSISTANT for last in messages[-1:])
 
 
-def replay(recording: Request, subjects: Sequence[Subject], chat: Chat) -> Iterator[None]:
+def replay(recording: Request, subjects: Sequence[Subject], dialects: Dialects) -> Iterator[None]:
     """Adds to each subject's totals, and yields after each request."""
-    needs, fields = needs_by_reply([*recording.head, *recording.history]), fields_of(recording.body)
+    needs, dialect = needs_by_reply([*recording.head, *recording.history]), dialects[recording.dialect]
+    places = [*recording.places, len(recording.pieces)]
     previous = [Prompt(0, ())] * (len(subjects) + 1)
     for end in _ends(recording):
-        request = chat.parse(assemble(fields, "messages", [piece.data for piece in recording.pieces[:end]]))
+        pieces = recording.pieces[: places[end]]
+        request = dialect.parse(dialect.rebuilt(recording, pieces))
         plain = no_proxy(request)
         plain_cost, previous[-1] = _cost(previous[-1], plain, request)[0], plain
         for index, subject in enumerate(subjects):
@@ -131,7 +134,7 @@ def replay(recording: Request, subjects: Sequence[Subject], chat: Chat) -> Itera
             subject.totals.update(
                 tokens=prompt.tokens, cost=cost, plain_tokens=plain.tokens, plain_cost=plain_cost
             )
-            if (need := needs.get(end)) and (need.names or need.lines):
+            if (need := needs.get(len(recording.head) + end)) and (need.names or need.lines):
                 seen = "\n".join(map(_readable, prompt.messages))
                 names, lines = (sum(text not in seen for text in texts) for texts in (need.names, need.lines))
                 subject.totals.update(

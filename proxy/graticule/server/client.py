@@ -4,28 +4,44 @@ from __future__ import annotations
 
 import asyncio
 import json
-import zlib
 from collections.abc import AsyncIterator, Coroutine
 from hashlib import sha256
+from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from graticule.server.upstream import CREDENTIALS, Headers, is_loopback
+from graticule.wire.compression import expanded, too_large
 from graticule.wire.document import MAX_BYTES, Refusal
 
+Headers = list[tuple[bytes, bytes]]
+CREDENTIALS = (b"authorization", b"x-api-key", b"api-key")
 
-def _too_large() -> Refusal:
-    return Refusal(
-        f"The request body is over the limit of {MAX_BYTES >> 20} MB.", None, "request_too_large", 413
-    )
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def is_local(host: str) -> bool:
+    """On this machine or its own network."""
+    try:
+        return ip_address(host).is_private
+    except ValueError:
+        return "." not in host or host.endswith((".local", ".internal", ".lan"))
+
+
+def caller_id(secret: str | None) -> str:
+    return sha256(f"graticule caller {secret!a}".encode()).hexdigest()[:32]
 
 
 class Client:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._scope, self._receive, self._send = scope, receive, send
+        self.scope, self._receive, self._send = scope, receive, send
         self.method: str = scope["method"]
         self.headers: Headers = scope["headers"]
         self._named = dict(self.headers)
@@ -39,20 +55,25 @@ class Client:
     @property
     def target(self) -> str:
         """The path below /v1 and the query, as the client spelled them."""
-        if ".." in self._scope["path"].split("/"):
+        if ".." in self.scope["path"].split("/"):
             raise Refusal("A path may not hold '..'.", None, "invalid_path")
-        path, query = (self._scope[key].decode("latin-1") for key in ("raw_path", "query_string"))
+        path, query = (self.scope[key].decode("latin-1") for key in ("raw_path", "query_string"))
         return f"/{path[1:].partition('/')[2]}" + (f"?{query}" if query else "")
+
+    @property
+    def key(self) -> str | None:
+        """The client's credential, whichever header holds it."""
+        values = (self.header(name.decode()) for name in CREDENTIALS)
+        return next((value.removeprefix("Bearer ").strip() for value in values if value), None)
 
     def caller(self, identity_header: str | None) -> str:
         """Whose data this is. The credential itself goes no further than this hash."""
         named = self.header(identity_header) if identity_header else None
-        secret = [named] if named else [self._named.get(name) for name in CREDENTIALS]
-        return sha256(f"graticule caller {secret!r}".encode()).hexdigest()[:32]
+        return caller_id(named or self.key)
 
     def is_web_page(self) -> bool:
         """Whether a browser sent this for some site, directly or through a name rebound to loopback."""
-        local = is_loopback((self._scope.get("server") or ("",))[0])
+        local = is_loopback((self.scope.get("server") or ("",))[0])
         try:
             host = urlsplit(f"//{self.header('host') or 'localhost'}").hostname or ""
         except ValueError:
@@ -73,31 +94,16 @@ class Client:
 
     async def body(self) -> bytes:
         if int(self.header("content-length") or 0) > MAX_BYTES:
-            raise _too_large()
+            raise too_large()
         chunks, size = [], 0
         async for chunk in self.chunks():
             if (size := size + len(chunk)) > MAX_BYTES:
-                raise _too_large()
+                raise too_large()
             chunks.append(chunk)
         return b"".join(chunks)
 
     def decoded(self, body: bytes) -> bytes:
-        encoding = (self.header("content-encoding") or "identity").lower()
-        if encoding == "identity":
-            return body
-        if encoding not in ("gzip", "deflate"):
-            raise Refusal(
-                f"Content-Encoding {encoding[:40]!r} is not supported.", None, "unsupported_encoding", 415
-            )
-        try:
-            body = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, MAX_BYTES + 1)
-        except zlib.error as error:
-            raise Refusal(
-                f"The request body is not valid {encoding}: {error}.", None, "invalid_encoding"
-            ) from None
-        if len(body) > MAX_BYTES:
-            raise _too_large()
-        return body
+        return expanded(body, (self.header("content-encoding") or "identity").lower())
 
     async def while_connected(self, work: Coroutine[Any, Any, None]) -> None:
         """Run the work, and cancel it if the client hangs up."""

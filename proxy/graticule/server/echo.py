@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import json
-import time
 from collections import Counter
-from collections.abc import AsyncIterator
-from typing import Any
 
 from graticule import tokens
 from graticule.server.upstream import Reply
 from graticule.store.records import Record
-from graticule.wire.document import decode
+from graticule.wire.dialect import Dialect
+from graticule.wire.replies import Usage
 from graticule.wire.request import Request
-from graticule.wire.sse import event
 
 MODEL = "echo"
 
@@ -21,42 +17,21 @@ MODEL = "echo"
 def account(received: Request, record: Record) -> str:
     messages = [*received.head, *received.history]
     roles = ", ".join(f"{n} {role}" for role, n in Counter(message.role for message in messages).items())
+    last = messages[-1].readable[:200] if messages else ""
     return (
-        f"This is Graticule's echo model. I received {len(messages)} message{'s' * (len(messages) > 1)} "
+        f"This is Graticule's echo model. I received {len(messages)} message{'s' * (len(messages) != 1)} "
         f"({roles}) in {received.tokens:,} tokens, of the {record.tokens_before:,} that you sent. "
-        f"The last begins: {messages[-1].readable[:200]!r}. For the details: graticule show {record.id}"
+        f"The last begins: {last!r}. For the details: graticule show {record.id}"
     )
 
 
-def echo(received: Request, record: Record) -> Reply:
+def echo(dialect: Dialect, body: bytes, record: Record) -> Reply:
+    received = dialect.parse(body)
     text = account(received, record)
-    written = tokens.count(text)
-    usage = {
-        "prompt_tokens": received.tokens,
-        "completion_tokens": written,
-        "total_tokens": received.tokens + written,
-    }
-    base: dict[str, Any] = {"id": f"chatcmpl-{record.id}", "created": int(time.time()), "model": MODEL}
+    reply = dialect.replies.plain(record.id, MODEL, text, Usage(received.tokens, tokens.count(text), 0))
     if not received.stream:
-        choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}
-        whole = {**base, "object": "chat.completion", "choices": [choice], "usage": usage}
-        return Reply(200, [(b"content-type", b"application/json")], _each([json.dumps(whole).encode()]))
-
-    base["object"] = "chat.completion.chunk"
-    deltas = [
-        {"role": "assistant", "content": ""},
-        *({"content": text[i : i + 24]} for i in range(0, len(text), 24)),
-    ]
-    choices = [
-        {"index": 0, "delta": delta, "finish_reason": None if delta else "stop"} for delta in (*deltas, {})
-    ]
-    events = [event({**base, "choices": [choice]}) for choice in choices]
-    options = decode(received.body, None, 0).get("stream_options")
-    if isinstance(options, dict) and options.get("include_usage"):
-        events.append(event({**base, "choices": [], "usage": usage}))
-    return Reply(200, [(b"content-type", b"text/event-stream")], _each([*events, b"data: [DONE]\n\n"]))
-
-
-async def _each(chunks: list[bytes]) -> AsyncIterator[bytes]:
-    for chunk in chunks:
-        yield chunk
+        return Reply.of_json(200, reply)
+    options = received.options.get("stream_options")
+    if dialect.name == "chat" and not (isinstance(options, dict) and options.get("include_usage")):
+        del reply["usage"]
+    return Reply.of(200, b"text/event-stream", dialect.replies.streamed(reply))

@@ -1,203 +1,174 @@
-"""The life of a request: parse, rewrite, record, forward and relay."""
+"""The life of a request: parse, route, rewrite, and hand over to a relay."""
 
 from __future__ import annotations
 
 import asyncio
-import json
-import logging
-import time
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect
 
-from graticule.engine.rewriter import Rewrite, Rewriter, new_record, printable
+from graticule.engine.rewriter import Job, Rewrite, Rewriter, wants_summary
+from graticule.engine.rows import bare_record, printable
 from graticule.server import echo
 from graticule.server.client import Client
 from graticule.server.recorder import Recorder
-from graticule.server.upstream import Headers, Reply, Upstreams
+from graticule.server.relay import Relay, Send, Services, headers_of, hidden_tokens
+from graticule.server.upstream import Reply, Transport
 from graticule.settings.live import LiveRoutes
 from graticule.settings.routes import Route, Routes, parse_budget
-from graticule.settings.schema import UpstreamSettings
 from graticule.settings.yaml import SettingsError
-from graticule.store.records import Record, Transaction
-from graticule.wire.document import Refusal
-from graticule.wire.request import Dialect
-from graticule.wire.sse import EventReader, event
+from graticule.store.records import Transaction
+from graticule.wire.dialect import Dialect
+from graticule.wire.document import Refusal, encode, object_in
+from graticule.wire.request import Request
 
-log = logging.getLogger("graticule")
-
-_CLIENT_CLOSED = 499
-_BODY_HEADERS = (b"content-length", b"content-encoding")
+T = TypeVar("T")
+_SMALL_BODY = 16_384
+"""Parsing this much takes less than handing it to a thread."""
 
 
 class Proxy:
-    def __init__(self, routes: LiveRoutes, rewriter: Rewriter, recorder: Recorder) -> None:
-        self._routes, self._rewriter, self._recorder = routes, rewriter, recorder
-        self._upstreams = Upstreams()
-        # A cold history can take seconds, which the event loop must not spend.
+    def __init__(
+        self, routes: LiveRoutes, rewriter: Rewriter, recorder: Recorder, transport: Transport
+    ) -> None:
+        self._routes, self._transport = routes, transport
         self._threads = ThreadPoolExecutor(32, "graticule-rewrite")
+        self.services = Services(rewriter, recorder, self._off_loop)
 
-    async def close(self) -> None:
-        await self._upstreams.close()
+    def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
 
-    async def rewrite(self, client: Client, dialect: Dialect) -> None:
-        routes = self._routes.current()
-        caller = client.caller(routes.config.server.identity_header)
+    def _off_loop(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
+        return asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+
+    async def rewrite(self, client: Client, dialect: Dialect, *, compacts: bool = False) -> None:
+        request = None
         try:
-            body = await client.body()
-            rewrite, reply = await asyncio.get_running_loop().run_in_executor(
-                self._threads, self._prepare, client, body, dialect, routes, caller
-            )
+            request, send = await self._read(client, dialect)
+            job = await self._job(client, replace(request, compacts=True) if compacts else request)
+            rewrite = await self._off_loop(self.services.rewriter, job)
         except ClientDisconnect:
             return
         except Refusal as problem:
-            record = new_record("refused")
-            record.status, record.error = problem.status, printable(problem.message)
-            await self._recorder.written(self._recorder.save(Transaction(caller, record)))
-            await client.answer_json(problem.status, _headers(record), dialect.error(problem))
+            await self._refuse(client, dialect, problem, streamed=bool(request and request.stream))
             return
-        await _Relay(client, dialect, rewrite, self._recorder).run(reply)
+        await Relay(self.services, client, send, rewrite).run()
 
-    def _prepare(
-        self, client: Client, body: bytes, dialect: Dialect, routes: Routes, caller: str
-    ) -> tuple[Rewrite, AbstractAsyncContextManager[Reply]]:
-        request = dialect.parse(client.decoded(body))
-        upstream = _permitted(client, routes.upstream(request.model))
-        rewrite = self._rewriter(request, _route(client, routes, request.model), caller)
-        if request.model == echo.MODEL:
-            return rewrite, nullcontext(echo.echo(dialect.parse(rewrite.body), rewrite.record))
-        headers = client.headers
-        if rewrite.body is not request.body:
-            body, headers = rewrite.body, [(k, v) for k, v in headers if k not in _BODY_HEADERS]
-        headers = [(k, v) for k, v in headers if k != b"content-length"] + [
-            (b"content-length", b"%d" % len(body))
-        ]
-        return rewrite, self._upstreams.call(upstream, "POST", client.target, headers, body)
+    async def compact(self, client: Client, dialect: Dialect) -> None:
+        await self.rewrite(client, dialect, compacts=True)
+
+    async def count(self, client: Client, dialect: Dialect) -> None:
+        """The upstream counts what it would be sent. Nothing is logged."""
+
+        async def forward() -> None:
+            request, send = await self._read(client, dialect)
+            job = replace(await self._job(client, request), dry=True)
+            try:
+                rewrite = await self._off_loop(self.services.rewriter, job)
+            except Refusal:
+                # Clients count their tools to learn that they have too many.
+                route = replace(job.route, shadow=True)
+                rewrite = await self._off_loop(self.services.rewriter, replace(job, route=route))
+            own = nullcontext(Reply.of_json(200, {"input_tokens": rewrite.record.tokens_after}))
+            async with own if request.model == echo.MODEL else send(rewrite) as reply:
+                body = await reply.read()
+            if (hidden := hidden_tokens(rewrite)) and reply.status == 200 and (data := object_in(body)):
+                dialect.replies.inflate(data, hidden)
+                body = encode(data)
+            await client.answer(reply.status, reply.headers, body)
+
+        await _answering(client, dialect, forward())
 
     async def pass_through(self, client: Client, dialect: Dialect) -> None:
         async def forward() -> None:
-            upstream = _permitted(client, self._routes.current().upstream())
+            upstream = self._routes.current().upstream(dialect=dialect.name)
             has_body = client.header("transfer-encoding") or int(client.header("content-length") or 0)
             body = client.chunks() if has_body else await client.body() or None
-            async with self._upstreams.call(
-                upstream, client.method, client.target, client.headers, body
-            ) as reply:
+            async with self._transport.call(upstream, dialect, client, client.headers, body) as reply:
                 await client.start(reply.status, reply.headers)
                 async for chunk in reply.chunks:
                     await client.write(chunk)
             await client.write(b"", last=True)
 
-        try:
-            with suppress(ClientDisconnect):
-                await client.while_connected(forward())
-        except Refusal as problem:
-            # Once a reply has begun, leaving it unfinished is the only way to say that it is broken.
-            if not client.started:
-                await client.answer_json(problem.status, [], dialect.error(problem))
+        await _answering(client, dialect, forward())
 
+    async def _read(self, client: Client, dialect: Dialect) -> tuple[Request, Send]:
+        body = await client.body()
+        if len(body) <= _SMALL_BODY and not client.header("content-encoding"):
+            request = dialect.parse(body)
+        else:
+            request = await self._off_loop(lambda: dialect.parse(client.decoded(body)))
 
-class _Relay:
-    """Passes one reply on as it arrives, and completes the request's record from it."""
+        def send(rewrite: Rewrite) -> AbstractAsyncContextManager[Reply]:
+            if request.model == echo.MODEL:
+                return nullcontext(echo.echo(dialect, rewrite.body, rewrite.record))
+            untouched = rewrite.body is request.body
+            data, stale = (body, ()) if untouched else (rewrite.body, (b"content-encoding",))
+            headers = [(k, v) for k, v in client.headers if k not in (b"content-length", *stale)]
+            headers.append((b"content-length", b"%d" % len(data)))
+            return self._transport.call(rewrite.job.route.upstream, dialect, client, headers, data)
 
-    def __init__(self, client: Client, dialect: Dialect, rewrite: Rewrite, recorder: Recorder) -> None:
-        self._client, self._dialect, self._recorder = client, dialect, recorder
-        self._rewrite, self._record = rewrite, rewrite.record
-        self._saved = recorder.save(rewrite.transaction)
-        self._began = time.perf_counter()
-        self._finished = False
+        return request, send
 
-    async def run(self, call: AbstractAsyncContextManager[Reply]) -> None:
-        try:
-            await self._client.while_connected(self._forward(call))
-        except ClientDisconnect:
-            await self._finish(_CLIENT_CLOSED, "The client hung up.")
-        except Refusal as problem:
-            await self._finish(problem.status, problem.message)
-            if self._client.started:
-                # The blank line ends any event that the upstream left half written.
-                await self._client.write(b"\n\n" + event(self._dialect.error(problem)), last=True)
-            else:
-                await self._client.answer_json(
-                    problem.status, await self._headers(), self._dialect.error(problem)
-                )
+    async def _job(self, client: Client, request: Request) -> Job:
+        routes = self._routes.current()
+        route = _route(client, routes, request)
+        size, limit = len(request.body), routes.config.server.overflow_megabytes * 2**20
+        if size > limit and route.policy.enabled and not route.shadow and not wants_summary(request):
+            replies = self.services.rewriter.dialects[request.dialect].replies
+            raise replies.overflow(request.tokens, int(request.tokens * 0.9 * limit / size))
+        if route.window is None and request.model != echo.MODEL:
+            route = replace(route, window=await self._transport.window(route, request, client))
+        return Job(request, route, client.caller(routes.config.server.identity_header))
 
-    async def _forward(self, call: AbstractAsyncContextManager[Reply]) -> None:
-        async with call as reply:
-            if not reply.is_stream:
-                body = b"".join([chunk async for chunk in reply.chunks])
-                self._note_usage(body)
-                await self._finish(reply.status)
-                await self._client.answer(reply.status, reply.headers + await self._headers(), body)
-                return
-            await self._client.start(reply.status, reply.headers + await self._headers())
-            reader = EventReader()
-            async for chunk in reply.chunks:
-                for data in reader.feed(chunk):
-                    if data == b"[DONE]":
-                        # SDKs hang up as soon as they have read this.
-                        await self._finish(reply.status)
-                    elif b'_tokens"' in data:
-                        self._note_usage(data)
-                await self._client.write(chunk)
-        await self._finish(reply.status)
-        await self._client.write(b"", last=True)
-
-    def _note_usage(self, data: bytes) -> None:
-        with suppress(ValueError, RecursionError):
-            if usage := self._dialect.usage(json.loads(data)):
-                self._record.usage = usage._asdict()
-
-    async def _headers(self) -> Headers:
-        stored = await self._recorder.written(self._saved) and not self._rewrite.store_problem
-        failed = ["pipeline"] * (self._record.action == "fallback") + ["store"] * (not stored)
-        return _headers(self._record) + [(b"x-graticule-fallback", ", ".join(failed).encode())] * bool(failed)
-
-    async def _finish(self, status: int, error: str | None = None) -> None:
-        if self._finished:
-            return
-        record, self._finished = self._record, True
-        record.status, record.error = status, error or record.error
-        record.timings_ms = {
-            **record.timings_ms,
-            "upstream": round(1000 * (time.perf_counter() - self._began), 3),
-        }
-        log.info(
-            "%s %s %d: %d → %d tokens",
-            record.id,
-            record.action,
-            status,
-            record.tokens_before,
-            record.tokens_after,
+    async def _refuse(self, client: Client, dialect: Dialect, problem: Refusal, *, streamed: bool) -> None:
+        record, recorder, replies = (
+            bare_record("refused", dialect.name),
+            self.services.recorder,
+            dialect.replies,
         )
-        await self._recorder.written(self._recorder.finish(record))
+        record.status, record.error = problem.status, printable(problem.message)
+        caller = client.caller(self._routes.current().config.server.identity_header)
+        await recorder.written(recorder.save(Transaction(caller, record)))
+        if streamed and replies.streams_error(problem):
+            headers = [(b"content-type", b"text/event-stream"), *headers_of(record)]
+            await client.answer(200, headers, replies.error_event(problem))
+        else:
+            await client.answer_json(problem.status, headers_of(record), replies.error(problem))
 
 
-def _headers(record: Record) -> Headers:
-    values = {
-        "request-id": record.id,
-        "action": record.action,
-        "tokens-before": record.tokens_before,
-        "tokens-after": record.tokens_before if record.shadow else record.tokens_after,
-        **({"shadow-tokens": record.tokens_after} if record.shadow else {}),
-    }
-    return [(f"x-graticule-{name}".encode(), str(value).encode()) for name, value in values.items()]
+Handler = Callable[[Proxy, Client, Dialect], Awaitable[None]]
+
+ENDPOINTS: dict[str, tuple[Handler, str]] = {
+    "/chat/completions": (Proxy.rewrite, "chat"),
+    "/messages": (Proxy.rewrite, "messages"),
+    "/messages/count_tokens": (Proxy.count, "messages"),
+    "/responses": (Proxy.rewrite, "responses"),
+    "/responses/compact": (Proxy.compact, "responses"),
+    "/responses/input_tokens": (Proxy.count, "responses"),
+}
+"""What a POST below /v1 is, and in which dialect. All else passes through."""
 
 
-def _route(client: Client, routes: Routes, model: str) -> Route:
-    budget = client.header("x-graticule-budget")
+async def _answering(client: Client, dialect: Dialect, work: Coroutine[Any, Any, None]) -> None:
     try:
-        return routes.route(
-            model, client.header("x-graticule-policy") or None, parse_budget(budget) if budget else None
-        )
+        with suppress(ClientDisconnect):
+            await client.while_connected(work)
+    except Refusal as problem:
+        # Once a reply has begun, leaving it unfinished is the only way to say that it is broken.
+        if not client.started:
+            await client.answer_json(problem.status, [], dialect.replies.error(problem))
+
+
+def _route(client: Client, routes: Routes, request: Request) -> Route:
+    policy, budget = client.header("x-graticule-policy") or None, client.header("x-graticule-budget")
+    try:
+        return routes.route(request.model, request.dialect, policy, parse_budget(budget) if budget else None)
     except ValueError as error:
         raise Refusal(f"x-graticule-budget: {error}.", "x-graticule-budget", "invalid_header") from None
     except SettingsError as error:
         raise Refusal(f"x-graticule-policy: {error}", "x-graticule-policy", "invalid_header") from None
-
-
-def _permitted(client: Client, upstream: UpstreamSettings) -> UpstreamSettings:
-    if upstream.api_key_env and client.is_web_page():
-        raise Refusal("A web page may not use the key that this proxy holds.", None, "forbidden_origin", 403)
-    return upstream

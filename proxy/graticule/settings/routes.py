@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -16,6 +16,11 @@ from graticule.settings.policies import NAME, Policies
 from graticule.settings.schema import Config, ModelSettings, UpstreamSettings
 from graticule.settings.yaml import Document, SettingsError, suggestion, whole_number
 
+PROVIDERS = {
+    "chat": "https://api.openai.com/v1",
+    "responses": "https://api.openai.com/v1",
+    "messages": "https://api.anthropic.com/v1",
+}
 _MIN_BUDGET = 256
 Stamp = tuple[int, int, int] | None
 
@@ -29,6 +34,8 @@ class Flags:
     policy: str | None = None
     budget: Budget | None = None
     shadow: bool = False
+    providers: tuple[tuple[str, str], ...] = ()
+    """By dialect, where requests go if nothing else says so."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,9 @@ class Route:
     shadow: bool = False
     lane: str = ""
     """Requests that override the terms by header keep a journal apart, and disturb no others."""
+    upstream: UpstreamSettings = field(default_factory=UpstreamSettings)
+    profile: str | None = None
+    ratio: float = 1.0
 
 
 def parse_budget(text: str) -> Budget:
@@ -56,8 +66,9 @@ def base_url(text: str) -> str:
         raise ValueError(f"expected a base URL such as http://127.0.0.1:8080/v1, not {text!r}")
     if parts.username or parts.query or parts.fragment:
         raise ValueError("a base URL has no user, query or fragment; for a key, use `api_key_env`")
-    if parts.path.rstrip("/").endswith("/chat/completions"):
-        raise ValueError("a base URL ends before /chat/completions")
+    for path in ("/chat/completions", "/v1/messages", "/v1/responses"):
+        if parts.path.rstrip("/").endswith(path):
+            raise ValueError(f"a base URL ends before {path.removeprefix('/v1')}")
     return text.rstrip("/")
 
 
@@ -107,12 +118,24 @@ class Routes:
         home = os.environ.get("XDG_DATA_HOME") or os.environ.get("LOCALAPPDATA")
         return (Path(home) if home else Path.home() / ".local" / "share") / "graticule"
 
-    def upstream(self, model: str | None = None) -> UpstreamSettings:
+    @property
+    def uses_litellm(self) -> bool:
+        named = (
+            self.flags.upstream,
+            self.config.upstream,
+            *(m.upstream for m in self.config.models.values()),
+        )
+        return any(self._upstream(name).provider for name in named if name)
+
+    def upstream(self, model: str | None = None, dialect: str = "chat") -> UpstreamSettings:
         own = self._model(model).upstream if model is not None else None
-        found = self._upstream(own or self.flags.upstream or self.config.upstream)
+        provider = (PROVIDERS | dict(self.flags.providers))[dialect]
+        found = self._upstream(own or self.flags.upstream or self.config.upstream or provider)
         return replace(found, url=found.url.rstrip("/"), timeout=found.timeout or self.config.server.timeout)
 
-    def route(self, model: str, policy: str | None = None, budget: Budget | None = None) -> Route:
+    def route(
+        self, model: str, dialect: str = "chat", policy: str | None = None, budget: Budget | None = None
+    ) -> Route:
         """`policy` and `budget` come from a request's headers."""
         own = self._model(model)
         name = policy or self.flags.policy or own.policy or self.config.policy
@@ -126,6 +149,9 @@ class Routes:
             window=own.window,
             shadow=self.flags.shadow or self.config.server.shadow,
             lane=f"{policy or ''} {budget or ''}".strip(),
+            upstream=self.upstream(model, dialect),
+            profile=own.profile,
+            ratio=own.ratio,
         )
 
     def _watch(self, path: Path) -> None:
@@ -136,7 +162,8 @@ class Routes:
         return next(matches, ModelSettings())
 
     def _upstream(self, reference: str) -> UpstreamSettings:
-        return self.config.upstreams.get(reference) or UpstreamSettings(reference)
+        direct = UpstreamSettings(provider="auto") if reference == "litellm" else UpstreamSettings(reference)
+        return self.config.upstreams.get(reference) or direct
 
     def _error(self, key: str, message: str) -> SettingsError:
         if self._document and key in self._document.lines:
@@ -145,7 +172,8 @@ class Routes:
 
     def _check_upstream(self, key: str, upstream: UpstreamSettings) -> None:
         try:
-            base_url(upstream.url)
+            if upstream.url or not upstream.provider:
+                base_url(upstream.url)
         except ValueError as error:
             raise self._error(key, f"{error}{suggestion(upstream.url, self.config.upstreams)}") from None
 

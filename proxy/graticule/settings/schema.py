@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
 from graticule.core.policy import Budget, Policy, Rule, Settings, doc
 
-OPENAI = "https://api.openai.com/v1"
 Positive = Annotated[float, Meta(gt=0)]
 
 
@@ -21,6 +20,9 @@ class ServerSettings(Settings, frozen=True):
     port: Annotated[Annotated[int, Meta(ge=0, le=65535)], doc("0 picks a free one. Read at start.")] = 8787
     shadow: Annotated[bool, doc("Log each rewrite, but forward the original.")] = False
     timeout: Annotated[Positive, doc("Seconds that an upstream may stay silent.")] = 600
+    overflow_megabytes: Annotated[
+        Positive, doc("A larger request gets the provider's overflow error, so that the client compacts.")
+    ] = 60
     identity_header: Annotated[
         str | None, doc("A header that names the caller, for clients whose credential rotates.")
     ] = None
@@ -35,11 +37,22 @@ class StoreSettings(Settings, frozen=True):
 
 
 class UpstreamSettings(Settings, frozen=True):
-    url: Annotated[str, doc("A base URL as an SDK takes it. A plain string stands for this.")]
+    shorthand: ClassVar = "url"
+
+    url: Annotated[str, doc("A base URL as an SDK takes it. A plain string stands for this.")] = ""
+    provider: Annotated[
+        str | None, doc("Go through LiteLLM to this provider of its, or with `auto` by the model's name.")
+    ] = None
+    options: Annotated[dict[str, Any], doc("Further arguments for LiteLLM, such as a region.")] = {}
     api_key_env: Annotated[
         str | None, doc("An environment variable with a key to send instead of the client's.")
     ] = None
     timeout: Annotated[Positive | None, doc("Overrides `server.timeout`.")] = None
+
+    @property
+    def holds_key(self) -> bool:
+        """LiteLLM finds keys in the environment by itself."""
+        return bool(self.api_key_env or self.provider)
 
 
 class ModelSettings(Settings, frozen=True):
@@ -49,12 +62,21 @@ class ModelSettings(Settings, frozen=True):
     window: Annotated[
         Annotated[int, Meta(ge=256)] | None, doc("The context window, if LiteLLM's table lacks the model.")
     ] = None
+    ratio: Annotated[
+        Annotated[float, Meta(ge=1, le=4)], doc("The model's tokens for each in `o200k_base`, until learned.")
+    ] = 1.0
+    profile: Annotated[
+        Literal["portable", "openai", "anthropic", "anthropic_system", "anthropic_unbound"] | None,
+        doc("What the provider allows. Unset, it follows from the model and the upstream."),
+    ] = None
 
 
 class Config(Settings, frozen=True):
     server: Annotated[ServerSettings, doc("The listening side.")] = ServerSettings()
     store: Annotated[StoreSettings, doc("The log and archive. Read at start.")] = StoreSettings()
-    upstream: Annotated[str, doc("Where requests go: a base URL, or a name from `upstreams`.")] = OPENAI
+    upstream: Annotated[
+        str | None, doc("A base URL, a name from `upstreams`, or `litellm`. Unset, each API's own provider.")
+    ] = None
     upstreams: Annotated[dict[str, UpstreamSettings], doc("Upstreams by name.")] = {}
     policy: Annotated[str, doc("A policy's name or path.")] = "default"
     budget: Annotated[Budget | None, doc("Overrides the policy's budget.")] = None

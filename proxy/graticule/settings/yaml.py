@@ -87,6 +87,8 @@ class Document:
         if self._nodes > _MAX_NODES:
             raise self._fail(node, "", f"more than {_MAX_NODES:,} values once aliases are expanded")
         bare = kind.type if isinstance(kind, types.Metadata) else kind
+        if isinstance(bare, types.UnionType) and isinstance(bare.types[0], types.StructType):
+            bare = bare.types[0]
         if isinstance(bare, types.AnyType):
             return SafeConstructor().construct_object(node, deep=True)
         if isinstance(bare, types.StructType):
@@ -114,13 +116,12 @@ class Document:
 
     def _struct(self, node: yaml.Node, kind: types.StructType, key: str) -> dict[str, Any]:
         fields = _fields(kind)
-        required = [field.name for field in kind.fields if field.required]
-        if isinstance(node, yaml.ScalarNode) and key and (required or "enabled" in fields):
-            short = required[0] if required else "enabled"
+        short = getattr(kind.cls, "shorthand", "enabled")
+        if isinstance(node, yaml.ScalarNode) and key and short in fields:
             return {short: self._read(node, fields[short], key)}
         values = {}
         for name, place, name_node, value in self._pairs(node, key):
-            if name not in fields and required == ["text"] and not suggestion(name, fields):
+            if name not in fields and short == "text" and not suggestion(name, fields):
                 raise self._fail(
                     name_node, key, "a colon makes YAML read this as a setting; put it in quotes"
                 )

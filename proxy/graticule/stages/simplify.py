@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import accumulate
 
 from graticule.core.conversation import Role, Voice
 from graticule.core.draft import Draft
@@ -45,11 +46,10 @@ def shown_text(reading: Reading, projection: Project) -> str:
 def _shortened(draft: Draft, projection: Project, allowance: int) -> Iterator[Edit]:
     position = projection.position
     message, reading = draft.history[position], reading_of(draft, position)
-    keep_attachments = message.attachment_tokens + SIGNATURE_TOKENS <= allowance - min(
-        message.text_tokens, 200
-    )
-    if message.attachments and keep_attachments:
-        fewer = best(reading, allowance - message.attachment_tokens - SIGNATURE_TOKENS)
+    spare = allowance - SIGNATURE_TOKENS - min(message.text_tokens, 200)
+    kept = sum(tokens <= spare for tokens in accumulate(message.attachments))
+    if kept:
+        fewer = best(reading, allowance - sum(message.attachments[:kept]) - SIGNATURE_TOKENS)
         projection = Project(position, projection.resolution, projection.why, tuple(fewer))
 
     body = shown_text(reading, projection)
@@ -64,15 +64,15 @@ def _shortened(draft: Draft, projection: Project, allowance: int) -> Iterator[Ed
         # The agent's own wrapper is gone, and without one this would read as the user's words.
         body = framed(body)
     text = "\n".join(filter(None, (_heading(draft, projection, reading), body)))
-    if message.attachments and not keep_attachments:
-        text += "\n" + attachments_mark(message)
+    if kept < len(message.attachments):
+        text += "\n" + attachments_mark(message, kept)
     cramped = draft.count(text) > allowance and (
         position >= draft.view.newest or not draft.item(position).turn
     )
     if cramped and allowance < 3 * SIGNATURE_TOKENS:
         text = clipped(message.text, message.handle, allowance - 4, draft.count)
-    edit = Shorten(position, text, f"{projection.resolution}: {projection.why}", keep_attachments)
-    if draft.count(text) < message.text_tokens + (0 if keep_attachments else message.attachment_tokens):
+    edit = Shorten(position, text, f"{projection.resolution}: {projection.why}", kept)
+    if draft.count(text) < message.text_tokens + sum(message.attachments[kept:]):
         yield edit
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from graticule.core.conversation import Call, Role, Voice
@@ -55,4 +56,9 @@ def reading_of(draft: Draft, position: int) -> Reading:
     kind = tool_settings(draft, position).kind if draft.policy.simplify.enabled else PLAIN
     action = action_behind(draft, position)
     path = action.reads[0] if action and len(action.reads) == 1 and not action.does_more else ""
-    return message.memo(("output", kind, path), lambda: read_output(message.text, draft.count, kind, path))
+
+    def read() -> Reading:
+        reading = read_output(message.text, draft.count, kind, path)
+        return replace(reading, failed=True) if message.failed else reading
+
+    return message.memo(("output", kind, path), read)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -20,6 +21,9 @@ _DIGEST_FRAME = 170
 """The digest's own words: its first marker, its headings and its frames."""
 _WORKING_ROOM = 0.15
 """The share of the room that a collection leaves free if it possibly can."""
+_PLACED = 2
+"""How many of the latest system messages keep their exchange, and so their place among the roles."""
+_DIGITS = re.compile(r"\d+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +37,26 @@ class Plan:
 
 
 def choose_window(draft: Draft) -> Iterator[Edit]:
-    return _Window(draft).choose()
+    yield from _drop_outdated(draft)
+    yield from _Window(draft).choose()
+
+
+def _drop_outdated(draft: Draft) -> Iterator[Edit]:
+    """System text that outlived its exchange leaves once it is said again.
+
+    Where such text crowds the room, a counter or a clock with other digits counts as the same.
+    """
+    system = [p for p in draft.visible() if draft.history[p].role is Role.SYSTEM]
+    crowded = sum(draft.history[p].tokens for p in system) > draft.room.size // 4
+
+    def gist(position: int) -> str | bytes:
+        message = draft.history[position]
+        return _DIGITS.sub("", message.text) if crowded and message.text else message.key
+
+    latest = {gist(position): position for position in system}
+    for position in system:
+        if latest[gist(position)] != position and draft.item(position).exchange not in draft.view.entries:
+            yield Evict(position, "a later system message says the same", outdated=True)
 
 
 class _Window:
@@ -46,8 +69,15 @@ class _Window:
         self.newest = [p for e in later if e[0] >= draft.view.newest for p in e if self._is_spoken(p)]
         self.older = [e for e in later if e[0] < draft.view.newest]
         self.wanted, self.needed = draft.carried(Quotes).demand(draft)
-        system = sum(draft.history[p].tokens for p in draft.visible() if not self._is_spoken(p))
-        self.held = system + draft.count(standing_rules(draft)) + min(_DIGEST_FRAME, self.room.size // 3)
+        system = [p for p in draft.visible() if not self._is_spoken(p)]
+        lasting = {draft.history[p].key: p for p in system if not draft.history[p].passing}
+        self.placed = sorted(lasting.values())[-_PLACED:]
+        self.loop_opening = self._loop_opening() if draft.policy.select.loop_opening else None
+        self.held = (
+            sum(draft.history[p].tokens for p in system)
+            + draft.count(standing_rules(draft))
+            + min(_DIGEST_FRAME, self.room.size // 3)
+        )
         self.documents = 0
 
     @property
@@ -196,18 +226,21 @@ class _Window:
 
     def _claim(self, position: int) -> int:
         draft, message = self.draft, self.draft.history[position]
-        if draft.label(position).pinned:
+        if draft.label(position).pinned or position == self.loop_opening:
             return 4
         if position == draft.carried(Requests).latest:
             unquotable = message.attachments or message.tokens > self.wanted // 2 + SIGNATURE_TOKENS
             return 3 if unquotable and message.tokens > SIGNATURE_TOKENS else 0
         if draft.document_tokens(position):
             return 2
-        # System text stays in any case. With its exchange it also keeps its place among the roles.
-        return int(message.role is Role.SYSTEM and position == self._last_system(message.key))
+        return int(position in self.placed)
 
-    def _last_system(self, key: bytes) -> int:
-        return max(p for p in self.draft.visible() if self.draft.history[p].key == key)
+    def _loop_opening(self) -> int | None:
+        """The model's first message since the user last spoke, if it holds signed thinking."""
+        start = (self.draft.carried(Requests).latest or 0) + 1
+        replies = (p for p in range(start, self.draft.end) if self.draft.history[p].role is Role.ASSISTANT)
+        first = next(replies, None)
+        return first if first is not None and self.draft.history[first].signed_tokens else None
 
     def _evict(self, exchange: list[int], why: str) -> Iterator[Edit]:
         yield Evict(exchange[0], why)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from msgspec import Struct
 
@@ -42,11 +42,15 @@ class Record(Struct, kw_only=True):
     action: str
     """untouched, appended, collected, fallback or refused."""
     dialect: str = "chat"
+    parent: str | None = None
+    """For an inner round, the client's request that it belongs to."""
     conversation: str = ""
     model: str = ""
     policy: str = ""
     shadow: bool = False
     budget: int = 0
+    ratio: float = 1.0
+    """The model's tokens for each of the rows'. The figures of the record itself are the model's."""
     tokens_before: int = 0
     tokens_after: int = 0
     """In shadow mode, what would have been forwarded."""
@@ -66,12 +70,32 @@ class Stint(Struct, array_like=True, frozen=True):
     ceiling: int
 
 
+class Fit(Struct, frozen=True):
+    """What is known of how a model counts, and of how long a prompt it takes."""
+
+    model: str = ""
+    ratio: float = 1.0
+    limit: int | None = None
+
+
 class JournalEntry(Struct, frozen=True):
     """All that does not follow from the history, up to one request. Older entries can thus expire."""
 
     stints: tuple[Stint, ...]
     fallbacks: frozenset[int] = frozenset()
     collections: int = 0
+    fit: Fit | None = None
+    learned: Fit | None = None
+    """From this request's reply. It applies from the next request on, so that a retry is the same."""
+
+
+class Sent(Struct, frozen=True):
+    """What the provider saw of one history, and so what the thinking in its reply is bound to."""
+
+    prompt: bytes
+    signed_from: int = 0
+    binds: bool = False
+    """Whether the provider has shown that it checks."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +117,7 @@ class Transaction:
     """One for each row."""
     original: Body | None = None
     rewritten: Body | None = None
-    journal: tuple[bytes, JournalEntry] | None = None
+    journal: Mapping[bytes, Struct] = field(default_factory=dict)
     policy: tuple[str, bytes] | None = None
 
 

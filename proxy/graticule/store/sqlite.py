@@ -7,18 +7,20 @@ import sqlite3
 import stat
 import threading
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import msgspec
 
+from graticule.core.conversation import Message
 from graticule.store import retention
 from graticule.store.blobs import PAGE, Blobs, Manifest, chunks, manifests
 from graticule.store.migrations import migrate
-from graticule.store.records import Archived, JournalEntry, Record, Row, StoreError, Transaction
+from graticule.store.records import Archived, Record, Row, StoreError, Transaction
 
+T = TypeVar("T")
 FILE = "graticule.db"
 _PRAGMAS = (
     "auto_vacuum = INCREMENTAL", "journal_mode = WAL", "synchronous = NORMAL", "secure_delete = FAST",
@@ -72,66 +74,37 @@ class Store:
             raise StoreError(f"{self.path}: {error}") from error
 
     def save(self, transaction: Transaction) -> None:
-        record = transaction.record
+        """A second transaction under the same id, after a retry, replaces the first."""
+        record, caller = transaction.record, transaction.caller
         with self._db("IMMEDIATE") as db:
-            blobs = Blobs(db, transaction.caller)
+            blobs = Blobs(db, caller)
             pages, new = blobs.put([msgspec.json.encode(page) for page in chunks(transaction.rows, PAGE)])
             for page, messages in zip(pages, chunks(transaction.messages, PAGE), strict=True):
                 if page in new:
-                    query = f"SELECT key FROM messages WHERE caller = ? AND key IN ({','.join('?' * len(messages))})"
-                    known = {
-                        key for (key,) in db.execute(query, (transaction.caller, *(m.key for m in messages)))
-                    }
-                    db.executemany(
-                        "INSERT OR IGNORE INTO messages VALUES (NULL, ?, ?, ?, ?, ?, CAST(? AS TEXT))",
-                        [
-                            (
-                                transaction.caller,
-                                m.key,
-                                m.role.value,
-                                record.conversation,
-                                record.time,
-                                _bytes(m.readable),
-                            )
-                            for m in messages
-                            if m.key not in known
-                        ],
-                    )
+                    _archive(db, caller, record, messages)
             bodies = (blobs.put_body(b) if b else None for b in (transaction.original, transaction.rewritten))
             manifest = msgspec.msgpack.encode(Manifest(pages, *bodies))
             db.execute(
-                "INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?)",
-                (
-                    record.id,
-                    record.time,
-                    transaction.caller,
-                    record.conversation,
-                    msgspec.json.encode(record),
-                    manifest,
-                ),
+                "INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?) "
+                "ON CONFLICT (id) DO UPDATE SET record = excluded.record, manifest = excluded.manifest",
+                (record.id, record.time, caller, record.conversation, msgspec.json.encode(record), manifest),
             )
-            if transaction.journal:
-                prefix, entry = transaction.journal
-                db.execute(
-                    "REPLACE INTO journal VALUES (?, ?, ?)", (prefix, record.time, msgspec.json.encode(entry))
-                )
+            _write_journal(db, record, transaction.journal)
             if transaction.policy:
                 db.execute("INSERT OR IGNORE INTO policies VALUES (?, ?)", transaction.policy)
 
-    def finish(self, record: Record) -> None:
-        """Store what only the reply could tell: its status, usage and duration."""
-        with self._db() as db:
+    def finish(self, record: Record, journal: Mapping[bytes, msgspec.Struct]) -> None:
+        """Store what only the reply could tell: its status, usage and duration, and what it taught."""
+        with self._db("IMMEDIATE") as db:
             db.execute(
                 "UPDATE requests SET record = ? WHERE id = ?", (msgspec.json.encode(record), record.id)
             )
+            _write_journal(db, record, journal)
 
-    def journal(self, prefixes: Sequence[bytes]) -> dict[bytes, JournalEntry]:
-        query = f"SELECT prefix, entry FROM journal WHERE prefix IN ({','.join('?' * len(prefixes))})"
+    def journal(self, keys: Sequence[bytes], kind: type[T]) -> dict[bytes, T]:
+        query = f"SELECT prefix, entry FROM journal WHERE prefix IN ({','.join('?' * len(keys))})"
         with self._db() as db:
-            return {
-                key: msgspec.json.decode(entry, type=JournalEntry)
-                for key, entry in db.execute(query, prefixes)
-            }
+            return {key: msgspec.json.decode(entry, type=kind) for key, entry in db.execute(query, keys)}
 
     def policy(self, fingerprint: str) -> bytes | None:
         with self._db() as db:
@@ -204,6 +177,21 @@ class Store:
             with self._db() as db:
                 db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
         return removed
+
+
+def _archive(db: sqlite3.Connection, caller: str, record: Record, messages: Sequence[Message]) -> None:
+    query = f"SELECT key FROM messages WHERE caller = ? AND key IN ({','.join('?' * len(messages))})"
+    known = {key for (key,) in db.execute(query, (caller, *(message.key for message in messages)))}
+    new = (message for message in messages if message.key not in known)
+    db.executemany(
+        "INSERT OR IGNORE INTO messages VALUES (NULL, ?, ?, ?, ?, ?, CAST(? AS TEXT))",
+        [(caller, m.key, m.role.value, record.conversation, record.time, _bytes(m.readable)) for m in new],
+    )
+
+
+def _write_journal(db: sqlite3.Connection, record: Record, entries: Mapping[bytes, msgspec.Struct]) -> None:
+    rows = [(key, record.time, msgspec.json.encode(entry)) for key, entry in entries.items()]
+    db.executemany("REPLACE INTO journal VALUES (?, ?, ?)", rows)
 
 
 def _make_private(folder: Path, database: Path) -> None:

@@ -13,6 +13,7 @@ MAX_BYTES = 64 * 1024 * 1024
 
 _object = msgspec.json.Decoder(dict[str, Raw])
 _array = msgspec.json.Decoder(list[Raw])
+_TYPE_NAMES: dict[type, str] = {bool: "true or false", str: "a string", dict: "an object", list: "an array"}
 
 
 class Refusal(Exception):
@@ -71,6 +72,15 @@ def decode(raw: bytes | Raw, param: str | None, depth: int) -> Any:
     return value
 
 
+def object_in(data: bytes) -> dict[str, Any]:
+    """For what an upstream sends, which may be anything: empty unless it is a JSON object."""
+    try:
+        value = json.loads(data)
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
 def encode(value: Any) -> bytes:
     try:
         return msgspec.json.encode(value)
@@ -83,3 +93,9 @@ def assemble(fields: dict[str, Raw], name: str, items: list[bytes]) -> bytes:
     array = b"[" + b",".join(items) + b"]"
     pairs = (encode(key) + b":" + (array if key == name else bytes(raw)) for key, raw in fields.items())
     return b"{" + b",".join(pairs) + b"}"
+
+
+def expect(value: Any, kind: type, param: str) -> Any:
+    if not isinstance(value, kind):
+        raise Refusal(f"'{param}' must be {_TYPE_NAMES[kind]}.", param, "invalid_type")
+    return value

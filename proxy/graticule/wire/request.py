@@ -1,55 +1,73 @@
-"""What every dialect provides."""
+"""A parsed request: the core's messages, and the bytes that each came from."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from msgspec import Raw
 
 from graticule.core.conversation import Message
-from graticule.core.view import Entry
-from graticule.wire.document import Refusal
+from graticule.wire.document import decode, encode
+
+Json = dict[str, Any]
 
 
 class Piece(NamedTuple):
-    """One element of a request's array of messages, as its bytes."""
+    """One element of a request's array of messages or items, as its bytes."""
 
     key: bytes
     data: bytes
 
+    @classmethod
+    def of(cls, value: bytes | Json) -> Piece:
+        data = value if isinstance(value, bytes) else encode(value)
+        return cls(sha256(data).digest(), data)
 
-class Usage(NamedTuple):
-    prompt: int
-    completion: int
-    cached: int
+    def value(self) -> Any:
+        return decode(self.data, None, 2)
 
 
 @dataclass(frozen=True)
 class Request:
+    dialect: str
     body: bytes
-    model: str
-    stream: bool
-    max_output: int | None
+    fields: dict[str, Raw]
+    options: Json
+    """The fields that are not part of the prompt, decoded."""
+    pieces: Sequence[Piece]
     head: Sequence[Message]
-    """The system messages that open the request. They stand outside the fold."""
+    """The system text that opens the request. It stands outside the fold."""
     history: Sequence[Message]
+    places: Sequence[int]
+    """The piece at which each message of the history begins. One may span several, or share one."""
     fixed_tokens: int
     """The head, the tools and the framing of the reply."""
-    pieces: Sequence[Piece]
-    render: Callable[[Sequence[Entry]], tuple[bytes, list[Piece]]]
+    max_output: int | None = None
+    on_server: bool = False
+    """Whether the provider holds some of the history, so that this is not all of it."""
+    compacts: bool = False
+    """Whether it asks the provider to compact the conversation."""
+    loop_must_open: bool = False
+    """Whether the provider wants the thinking with which the current tool loop began."""
     notices: tuple[str, ...] = ()
+
+    @property
+    def model(self) -> str:
+        return str(self.options.get("model") or "")
+
+    @property
+    def stream(self) -> bool:
+        return bool(self.options.get("stream"))
 
     @property
     def tokens(self) -> int:
         return self.fixed_tokens + sum(message.tokens for message in self.history)
 
-
-class Dialect(Protocol):
-    name: str
-
-    def parse(self, body: bytes) -> Request: ...
-
-    def error(self, problem: Refusal) -> dict[str, Any]: ...
-
-    def usage(self, reply: Any) -> Usage | None:
-        """From a whole reply or from one event of a stream."""
+    def span(self, position: int) -> Sequence[Piece]:
+        """The pieces that hold one message of the history."""
+        start = self.places[position]
+        end = self.places[position + 1] if position + 1 < len(self.places) else len(self.pieces)
+        return self.pieces[start : max(end, start + 1)]

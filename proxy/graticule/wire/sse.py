@@ -4,42 +4,50 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-_LINE_END = re.compile(rb"\r\n|\n|\r")
-_LONGEST_EVENT = 1 << 20
-
-
-def event(data: Any) -> bytes:
-    return b"data: " + json.dumps(data).encode() + b"\n\n"
+MAX_EVENT_BYTES = 32 << 20
+_BLANK_LINE = re.compile(rb"\n\r?\n|\r\r")
+_DATA = re.compile(rb"(?:^|(?<=[\r\n]))(?:\xef\xbb\xbf)?data: ?([^\r\n]*)")
 
 
-class EventReader:
-    """Yields each event's data. An event over a megabyte is skipped, so memory stays bounded."""
+class Event(NamedTuple):
+    raw: bytes
+    data: bytes
+
+
+def event(data: Any, name: str | None = None) -> bytes:
+    heading = f"event: {name}\n" if name and name.isprintable() else ""
+    return f"{heading}data: {json.dumps(data)}\n\n".encode()
+
+
+def events_in(whole: bytes) -> Iterator[Event]:
+    """Their `raw` bytes add up to what was given."""
+    start = 0
+    for end in (*(found.end() for found in _BLANK_LINE.finditer(whole)), len(whole)):
+        if raw := whole[start:end]:
+            yield Event(raw, b"\n".join(_DATA.findall(raw)))
+        start = end
+
+
+class Framer:
+    """Cuts a stream after its last whole event. One that outgrows the limit is let through in parts."""
 
     def __init__(self) -> None:
-        self._partial = b""
-        self._data: list[bytes] = []
-        self._size = 0
-        self._after_cr = False
+        self._held = bytearray()
 
-    def feed(self, chunk: bytes) -> list[bytes]:
-        if not chunk:
-            return []
-        fresh = chunk.removeprefix(b"\n") if self._after_cr else chunk
-        self._after_cr = chunk.endswith(b"\r")
-        *lines, rest = _LINE_END.split(fresh)
-        if lines:
-            lines[0], self._partial = self._partial + lines[0], b""
-        if len(self._partial) <= _LONGEST_EVENT:
-            self._partial += rest
-        events = []
-        for line in lines:
-            if not line:
-                if self._data and self._size <= _LONGEST_EVENT:
-                    events.append(b"\n".join(self._data))
-                self._data, self._size = [], 0
-            elif line.startswith(b"data:") and self._size <= _LONGEST_EVENT:
-                self._size += len(line)
-                self._data.append(line[5:].removeprefix(b" "))
-        return events
+    def feed(self, chunk: bytes) -> bytes:
+        held = self._held
+        if not held and chunk.endswith(b"\n\n"):
+            return chunk
+        start = max(0, len(held) - 2)
+        held += chunk
+        end = max((found.end() for found in _BLANK_LINE.finditer(held, start)), default=0)
+        end = len(held) if len(held) - end > MAX_EVENT_BYTES else end
+        whole = bytes(held[:end])
+        del held[:end]
+        return whole
+
+    def rest(self) -> bytes:
+        return bytes(self._held)

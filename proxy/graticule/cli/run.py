@@ -1,0 +1,107 @@
+"""`graticule run`."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+import signal
+import subprocess
+from contextlib import closing, suppress
+from pathlib import Path
+
+import click
+
+from graticule.cli import options
+from graticule.cli.launch import inherited_providers, pointed_at
+from graticule.core.policy import Budget
+from graticule.settings.live import LiveRoutes
+from graticule.settings.routes import Flags
+from graticule.store.records import Record
+from graticule.store.sqlite import Store
+
+_PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1, required=True)
+@options.upstream
+@options.budget
+@options.policy
+@options.config
+@options.data_dir
+@options.shadow
+def run(
+    command: tuple[str, ...],
+    upstream: str | None,
+    budget: Budget | None,
+    policy: str | None,
+    config: Path | None,
+    data_dir: Path | None,
+    shadow: bool,
+) -> None:
+    """Run COMMAND behind a proxy of its own, as in `graticule run -- claude`.
+
+    Only that process is pointed at the proxy, and none of your files is changed.
+    """
+    from graticule.server.hosting import in_background
+
+    if not (program := shutil.which(command[0])):
+        click.echo(f"Error: there is no program {command[0]!r} to run.", err=True)
+        raise SystemExit(127)
+    live = LiveRoutes(Flags(config, upstream, policy, budget, shadow, inherited_providers(os.environ)))
+    # The terminal belongs to the command. Failures are in the log and the summary.
+    logging.getLogger("graticule").setLevel(logging.ERROR)
+    with closing(Store(data_dir or live.current().data_dir)) as store:
+        served: list[Record] = []
+        with in_background(live, store, served.append) as origin:
+            arguments, environment = pointed_at(origin, [program, *command[1:]], os.environ)
+            status = _supervised(arguments, environment)
+        click.echo(_summary(served), err=True)
+    raise SystemExit(status)
+
+
+def _supervised(arguments: list[str], environment: dict[str, str]) -> int:
+    early: list[int] = []
+    child: subprocess.Popen[bytes] | None = None
+
+    def pass_on(number: int, _: object) -> None:
+        if child is None:
+            early.append(number)
+        # A terminal sends these to the command itself, and twice means something else to an agent.
+        elif signal.Signals(number).name not in ("SIGINT", "SIGQUIT") or not _has_terminal():
+            child.send_signal(number)
+
+    for name in _PASSED_ON:
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), pass_on)
+    try:
+        child = subprocess.Popen(arguments, env=environment)
+    except OSError as error:
+        click.echo(f"Error: cannot run {arguments[0]!r}: {error.strerror}.", err=True)
+        return 126
+    for number in early:
+        child.send_signal(number)
+    status = child.wait()
+    return 128 - status if status < 0 else status
+
+
+def _has_terminal() -> bool:
+    for descriptor in range(3):
+        with suppress(OSError, AttributeError):
+            return os.tcgetpgrp(descriptor) == os.getpgrp()
+    return os.name == "nt"
+
+
+def _summary(records: list[Record]) -> str:
+    if not records:
+        return "graticule: the command sent no request through the proxy."
+    answered = [record for record in records if (record.status or 0) < 400]
+    before = sum(record.tokens_before for record in answered if not record.parent)
+    after = sum(record.tokens_after for record in answered)
+    change = f"{before - after:,} saved" if after <= before else f"{after - before:,} more"
+    failed = f", {len(records) - len(answered)} failed" * (len(answered) < len(records))
+    return (
+        f"graticule: {len(records)} request{'s' * (len(records) > 1)}{failed}; {before:,} → {after:,} prompt "
+        f"tokens, {change}{' if not in shadow mode' * records[0].shadow}. Details: graticule logs"
+    )

@@ -1,0 +1,153 @@
+"""Calls to an upstream. Whatever it answers is passed on; only its absence becomes our error."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from functools import cache
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from msgspec.structs import replace
+from yarl import URL
+
+from graticule.core.lru import LRU
+from graticule.server import litellm_route
+from graticule.server.client import CREDENTIALS, Client, Headers, is_local, is_loopback
+from graticule.server.upstream import Payload, Reply
+from graticule.settings.routes import Route
+from graticule.settings.schema import UpstreamSettings
+from graticule.windows import reported_window, window_of
+from graticule.wire.dialect import Dialect
+from graticule.wire.document import Refusal, object_in
+from graticule.wire.request import Request
+
+_HOP_BY_HOP = {
+    b"connection", b"keep-alive", b"proxy-authenticate", b"proxy-authorization", b"te", b"trailer",
+    b"transfer-encoding", b"upgrade",
+}  # fmt: skip
+_NOT_SENT = _HOP_BY_HOP | {b"host", b"expect", b"accept-encoding"}
+_NOT_RETURNED = _HOP_BY_HOP | {b"content-length", b"content-encoding"}
+_CONNECT_SECONDS = 10
+_ASKING_SECONDS = 2
+_WINDOW_SECONDS = 300
+_WORTH_ASKING = 256
+"""A prompt of fewer tokens fits any window."""
+
+
+class Network:
+    def __init__(self) -> None:
+        self._session = aiohttp.ClientSession(
+            # Many servers close an idle connection after five seconds, and a POST cannot safely be repeated.
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=("User-Agent", "Content-Type", "Accept"),
+            max_field_size=65_536,
+        )
+        self._windows: LRU[tuple[str, str], tuple[int | None, float]] = LRU(256)
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    def call(
+        self, upstream: UpstreamSettings, dialect: Dialect, client: Client, headers: Headers, body: Payload
+    ) -> AbstractAsyncContextManager[Reply]:
+        key = _held_key(upstream, client)
+        if upstream.provider:
+            return litellm_route.call(upstream, client, key, body)
+        return self._call(upstream, client.method, client.target, _outgoing(headers, dialect.name, key), body)
+
+    async def window(self, route: Route, request: Request, client: Client) -> int | None:
+        """Only a local server is asked, and only where the budget depends on a window that is unknown."""
+        upstream, key = route.upstream, (route.upstream.url, request.model)
+        if route.budget != "auto" or upstream.provider or request.tokens < _WORTH_ASKING:
+            return None
+        if not is_local(urlsplit(upstream.url).hostname or "") or window_of(request.model):
+            return None
+        window, asked_at = self._windows.get(key) or (None, 0.0)
+        if time.time() - asked_at > _WINDOW_SECONDS:
+            own = [(name, value) for name, value in client.headers if name in CREDENTIALS]
+            headers = _outgoing(own, request.dialect, _held_key(upstream, client))
+            with suppress(Refusal):
+                async with self._call(
+                    replace(upstream, timeout=_ASKING_SECONDS), "GET", "/models", headers
+                ) as reply:
+                    window = reported_window(object_in(await reply.read()), request.model) or window
+            self._windows.put(key, (window, time.time()))
+        return window
+
+    @asynccontextmanager
+    async def _call(
+        self,
+        upstream: UpstreamSettings,
+        method: str,
+        target: str,
+        headers: list[tuple[str, str]],
+        body: Payload = None,
+    ) -> AsyncIterator[Reply]:
+        silence = upstream.timeout or 0
+        host = urlsplit(upstream.url).netloc
+        try:
+            # Until the headers arrive, since an upstream that does not even read is silent too.
+            async with asyncio.timeout(silence if isinstance(body, bytes) else None):
+                response = await self._session.request(
+                    method,
+                    URL(f"{URL(upstream.url)}".rstrip("/") + target, encoded=True),
+                    headers=headers,
+                    data=_sliced(body) if isinstance(body, bytes) and len(body) > 1 << 20 else body,
+                    allow_redirects=False,
+                    proxy=_proxy_for(upstream.url),
+                    timeout=aiohttp.ClientTimeout(
+                        sock_connect=min(silence, _CONNECT_SECONDS), sock_read=silence
+                    ),
+                )
+            async with response:
+                returned = [(k.lower(), v) for k, v in response.raw_headers if k.lower() not in _NOT_RETURNED]
+                yield Reply(response.status, returned, response.content.iter_any())
+        except TimeoutError:
+            raise Refusal(
+                f"The upstream at {host} did not answer in time.", None, "upstream_timeout", 504
+            ) from None
+        except aiohttp.ClientError as error:
+            cause = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
+            raise Refusal(
+                f"The upstream at {host} failed: {cause}.", None, "upstream_unreachable", 502
+            ) from None
+
+
+@cache
+def _proxy_for(base_url: str) -> str | None:
+    """The network's own proxy, from the usual variables."""
+    parts = urlsplit(base_url)
+    host = parts.hostname or ""
+    return None if is_loopback(host) or proxy_bypass(host) else getproxies().get(parts.scheme)
+
+
+async def _sliced(body: bytes) -> AsyncIterator[bytes]:
+    for start in range(0, len(body), 1 << 18):
+        yield body[start : start + (1 << 18)]
+
+
+def _held_key(upstream: UpstreamSettings, client: Client) -> str | None:
+    if upstream.holds_key and client.is_web_page():
+        raise Refusal("A web page may not use the key that this proxy holds.", None, "forbidden_origin", 403)
+    if not upstream.api_key_env:
+        return None
+    if not (key := os.environ.get(upstream.api_key_env, "").strip()):
+        message = f"The variable {upstream.api_key_env}, which should hold the upstream's key, is not set."
+        raise Refusal(message, None, "missing_upstream_key", 500)
+    return key
+
+
+def _outgoing(headers: Headers, dialect: str, key: str | None) -> list[tuple[str, str]]:
+    kept = [(k, v) for k, v in headers if k not in _NOT_SENT and not k.startswith(b"x-graticule-")]
+    named = [
+        (k.decode("latin-1"), v.decode(errors="replace")) for k, v in kept if not key or k not in CREDENTIALS
+    ]
+    if key:
+        named.append(("x-api-key", key) if dialect == "messages" else ("authorization", f"Bearer {key}"))
+    return [*named, ("accept-encoding", "identity")]

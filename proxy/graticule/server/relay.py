@@ -1,0 +1,225 @@
+"""Sends one rewritten request, passes the reply on as it arrives, and completes the record from it."""
+
+from __future__ import annotations
+
+import json
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from msgspec import Struct
+from starlette.requests import ClientDisconnect
+
+from graticule.engine.rewriter import Rewrite, Rewriter
+from graticule.engine.rows import printable
+from graticule.server.client import Client, Headers
+from graticule.server.recorder import Recorder
+from graticule.server.upstream import Reply
+from graticule.store.records import Record
+from graticule.wire.complaints import complaint_in
+from graticule.wire.document import Refusal, encode, object_in
+from graticule.wire.replies import Replies
+from graticule.wire.request import Json
+from graticule.wire.sse import Event, Framer, events_in
+
+log = logging.getLogger("graticule")
+
+T = TypeVar("T")
+Send = Callable[[Rewrite], AbstractAsyncContextManager[Reply]]
+_CLIENT_CLOSED = 499
+
+
+class OffLoop(Protocol):
+    def __call__(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]: ...
+
+
+@dataclass(frozen=True)
+class Services:
+    rewriter: Rewriter
+    recorder: Recorder
+    off_loop: OffLoop
+    """Runs work on a thread. A cold history can take seconds, which the event loop must not spend."""
+
+
+class Relay:
+    def __init__(self, services: Services, client: Client, send: Send, rewrite: Rewrite) -> None:
+        self._services, self._client, self._send = services, client, send
+        self._replies: Replies = services.rewriter.dialects[rewrite.job.request.dialect].replies
+        self._answered = False
+        self._opened = False
+        """Whether the client has had the events that open a stream, which a retry must not repeat."""
+        self._begin(rewrite)
+
+    def _begin(self, rewrite: Rewrite) -> None:
+        self._rewrite, self._record = rewrite, rewrite.record
+        self._saved = self._services.recorder.save(rewrite.transaction)
+        self._began = time.perf_counter()
+        self._usage: Json = {}
+        self._finished = False
+
+    async def run(self) -> None:
+        try:
+            await self._client.while_connected(self._converse())
+        except ClientDisconnect:
+            await self._finish(_CLIENT_CLOSED, "The client hung up.")
+        except Refusal as problem:
+            await self._finish(problem.status, problem.message)
+            if self._client.started:
+                await self._client.write(self._replies.error_event(problem), last=True)
+            else:
+                await self._client.answer_json(
+                    problem.status, await self._headers(), self._replies.error(problem)
+                )
+
+    async def _converse(self) -> None:
+        """Each pass either answers the client, or begins another rewrite."""
+        while not self._answered:
+            async with self._send(self._rewrite) as reply:
+                if reply.status >= 300:
+                    await self._error(reply, await reply.read())
+                elif reply.is_stream(asked=self._rewrite.job.request.stream):
+                    await self._stream(reply)
+                else:
+                    await self._whole(reply, await reply.read())
+
+    async def _error(self, reply: Reply, body: bytes) -> None:
+        if await self._cure(body):
+            return
+        message = error_message(object_in(body)) or f"The upstream answered {reply.status}."
+        if self._client.started:
+            raise Refusal(message, None, "upstream_error", reply.status)
+        await self._finish(reply.status, message)
+        await self._answer(reply, body)
+
+    async def _whole(self, reply: Reply, body: bytes) -> None:
+        if self._client.started:
+            raise Refusal(
+                "The upstream answered a streamed request without a stream.", None, "upstream_error", 502
+            )
+        data = object_in(body)
+        body = encode(data) if self._note_usage(data) else body
+        await self._finish(reply.status)
+        await self._answer(reply, body)
+
+    async def _stream(self, reply: Reply) -> None:
+        framer, opening, reopening = Framer(), True, self._opened
+        await self._start(reply)
+        async for chunk in reply.chunks:
+            whole = framer.feed(chunk)
+            if not (opening or b'_tokens"' in whole or b'"error"' in whole or self._replies.last_event in whole):
+                # Most chunks are passed on unread.
+                await self._client.write(whole)
+                continue
+            for event in events_in(whole):
+                data = object_in(event.data)
+                if error := error_of(data):
+                    if opening and await self._cure(encode(error)):
+                        return
+                    self._record.error = printable(error_message(data))
+                opening &= not event.data or data.get("type") in self._replies.opening_events
+                if not (opening and reopening):
+                    self._opened |= bool(event.data)
+                    await self._client.write(await self._seen(event, data, reply.status))
+        await self._finish(reply.status)
+        await self._end(framer.rest())
+
+    async def _seen(self, event: Event, data: Json, status: int) -> bytes:
+        changed = self._note_usage(data)
+        if self._replies.last_event in (event.data, str(data.get("type")).encode()):
+            # SDKs hang up as soon as they have read this.
+            await self._finish(status)
+        return self._replies.encode([data]) if changed else event.raw
+
+    def _note_usage(self, data: Json) -> bool:
+        """Says whether the usage in `data` was changed, for a client that is to see the original size."""
+        if not (usage := self._replies.usage_in(data)):
+            return False
+        self._usage |= {key: value for key, value in usage.items() if value is not None}
+        hidden = hidden_tokens(self._rewrite)
+        self._replies.inflate(usage, hidden)
+        return hidden > 0
+
+    async def _cure(self, error: bytes) -> bool:
+        """Begin another rewrite, if this is an error that one can cure."""
+        if (complaint := complaint_in(error)) is None:
+            return False
+        if rewrite := await self._services.off_loop(self._services.rewriter.cured, self._rewrite, complaint):
+            self._begin(rewrite)
+        return bool(rewrite)
+
+    async def _start(self, reply: Reply) -> None:
+        if not self._client.started:
+            await self._client.start(reply.status, reply.headers + await self._headers())
+
+    async def _end(self, last: bytes) -> None:
+        self._answered = True
+        await self._client.write(last, last=True)
+
+    async def _answer(self, reply: Reply, body: bytes) -> None:
+        self._answered = True
+        await self._client.answer(reply.status, reply.headers + await self._headers(), body)
+
+    async def _headers(self) -> Headers:
+        stored = await self._services.recorder.written(self._saved) and not self._rewrite.store_problem
+        failed = ["pipeline"] * (self._record.action == "fallback") + ["store"] * (not stored)
+        return headers_of(self._record) + [(b"x-graticule-fallback", ", ".join(failed).encode())] * bool(
+            failed
+        )
+
+    async def _finish(self, status: int, error: str | None = None) -> None:
+        if self._finished:
+            return
+        record, self._finished = self._record, True
+        record.status, record.error = status, printable(error) if error else record.error
+        record.timings_ms = {
+            **record.timings_ms,
+            "upstream": round(1000 * (time.perf_counter() - self._began), 3),
+        }
+        learned: dict[bytes, Struct] = {}
+        if usage := self._replies.usage(self._usage):
+            record.usage = usage._asdict()
+            # A provider that ran tools of its own has read the prompt several times over.
+            if not any((self._usage.get("server_tool_use") or {}).values()):
+                learned = self._services.rewriter.learn(self._rewrite, usage.prompt)
+        log.info(
+            "%s %s %d: %d → %d tokens",
+            record.id,
+            record.action,
+            status,
+            record.tokens_before,
+            record.tokens_after,
+        )
+        await self._services.recorder.written(self._services.recorder.finish(record, learned))
+
+
+def hidden_tokens(rewrite: Rewrite) -> int:
+    """What to add to the upstream's count of the prompt."""
+    record, shows_original = rewrite.record, rewrite.job.route.policy.usage == "original"
+    return max(0, record.tokens_before - record.tokens_after) if shows_original and not record.shadow else 0
+
+
+def error_of(data: Json) -> object:
+    """The error that a reply or an event reports, if any."""
+    if data.get("type") == "response.failed" and isinstance(data.get("response"), dict):
+        return data["response"].get("error") or "the response failed"
+    return data.get("error") or (data if data.get("type") == "error" else None)
+
+
+def error_message(data: Json) -> str:
+    error = error_of(data) or ""
+    return str(error.get("message") or json.dumps(error)) if isinstance(error, dict) else str(error)
+
+
+def headers_of(record: Record) -> Headers:
+    values = {
+        "request-id": record.parent or record.id,
+        "action": record.action,
+        "tokens-before": record.tokens_before,
+        "tokens-after": record.tokens_before if record.shadow else record.tokens_after,
+        **({"thinking": "dropped"} if any(event.kind == "thinking" for event in record.events) else {}),
+        **({"shadow-tokens": record.tokens_after} if record.shadow else {}),
+    }
+    return [(f"x-graticule-{name}".encode(), str(value).encode()) for name, value in values.items()]

@@ -1,0 +1,241 @@
+"""What all dialects do alike: split a request into messages, and put a view of it together again."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from hashlib import sha256
+from itertools import groupby
+from typing import Any, ClassVar, NamedTuple
+
+from msgspec import Raw
+
+from graticule.core.conversation import Count, Message, Role
+from graticule.core.lru import LRU
+from graticule.core.view import NO_MESSAGE, Entry
+from graticule.wire.content import joined, message_of, parts_of
+from graticule.wire.document import Refusal, assemble, decode, encode, expect, fields_of, items_of
+from graticule.wire.profiles import Reminders
+from graticule.wire.replies import Replies
+from graticule.wire.request import Json, Piece, Request
+
+_REPLY_FRAMING = 3
+_OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
+
+
+class Part(NamedTuple):
+    """A message as one piece gives it."""
+
+    message: Message
+    opens: tuple[str, ...] = ()
+    closes: tuple[str, ...] = ()
+    """The ids of calls whose result may come after the model's next message."""
+    feature: str = ""
+    """Something in it that concerns the whole request, under a name that the dialect knows."""
+
+
+class Manner(NamedTuple):
+    """How a view is to be rendered."""
+
+    reminders: Reminders = "inline"
+    signed_from: int = 0
+    """Signed thinking before this position is left out."""
+
+
+class Rendering(NamedTuple):
+    body: bytes
+    pieces: list[Piece]
+    changes: Json
+    """The other fields that had to change."""
+
+
+class Dialect(ABC):
+    name: ClassVar[str]
+    path: ClassVar[str]
+    """Below /v1."""
+    replies: ClassVar[Replies]
+    array: ClassVar[str] = "messages"
+    system_field: ClassVar[str | None] = None
+    system_role: ClassVar[str] = "system"
+    schema_fields: ClassVar[Mapping[str, type]]
+    """The other fields that a provider renders into the prompt, with their types."""
+    required: ClassVar[tuple[str, ...]] = ("model", "messages")
+
+    def __init__(self, count: Count, cached_bytes: int = 48_000_000) -> None:
+        self._count = count
+        self._parts: LRU[bytes, tuple[Part, ...]] = LRU(cached_bytes)
+        self._schemas: LRU[bytes, int] = LRU(1000)
+
+    def parse(self, body: bytes) -> Request:
+        fields = fields_of(body)
+        prompt = (self.array, self.system_field, *self.schema_fields)
+        options = {name: decode(raw, name, 1) for name, raw in fields.items() if name not in prompt}
+        for name in self.required:
+            if name not in fields:
+                raise Refusal(f"Missing required parameter: '{name}'.", name, "missing_required_parameter")
+        expect(options.get("model", ""), str, "model")
+        expect(options.get("stream") or False, bool, "stream")
+
+        pieces = [Piece.of(bytes(raw)) for raw in self._items(fields)]
+        placed = self._grouped(
+            [
+                (index, part)
+                for index, piece in enumerate(pieces)
+                for part in self._parts.get(piece.key) or self._first_reading(piece, index)
+            ]
+        )
+        parts = [part for _, part in placed]
+        unread, start = self._head(parts)
+        messages = list(_linked(parts))
+        head = [*self._system(fields), *messages[unread:start]]
+        schemas = sum(
+            self._schema_tokens(name, fields[name]) for name in self.schema_fields if name in fields
+        )
+        limits = (options.get(name) for name in _OUTPUT_LIMITS)
+        request = Request(
+            dialect=self.name,
+            body=body,
+            fields=fields,
+            options=options,
+            pieces=pieces,
+            head=head,
+            history=messages[start:],
+            places=[index for index, _ in placed[start:]],
+            fixed_tokens=_REPLY_FRAMING + schemas + sum(message.tokens for message in head),
+            max_output=next((limit for limit in limits if type(limit) is int and limit > 0), None),
+        )
+        return self._completed(request, {part.feature for part in parts})
+
+    def render(self, request: Request, entries: Sequence[Entry], manner: Manner) -> Rendering:
+        """The request as this view has it. Whatever the view leaves alone keeps the client's bytes."""
+        pieces = list(request.pieces[: request.places[0]])
+        for place, listed in groupby(self._arranged(request, entries), lambda e: _place(request, e)):
+            group = list(listed)
+            first = group[0]
+            if place == NO_MESSAGE:
+                pieces.append(Piece.of(self.says("user", joined(first.suffix, first.reminder))))
+                continue
+            span = request.span(first.position)
+            unsigned = first.position < manner.signed_from and request.history[first.position].signed_tokens
+            if unsigned:
+                pieces += map(Piece.of, self._unsigned(span[0].value()))
+            elif all(entry.untouched for entry in group) and _is_all_of_piece(request, group):
+                pieces += span
+            else:
+                pieces += map(Piece.of, self._edited(request, span[0].value(), group, manner.reminders))
+        pieces, changes = self._finished(request, entries, pieces)
+        return Rendering(self.rebuilt(request, pieces, changes), pieces, changes)
+
+    def rebuilt(self, request: Request, pieces: Sequence[Piece], changes: Json | None = None) -> bytes:
+        """The request with other pieces, and perhaps other values for some fields."""
+        fields = request.fields | {name: Raw(encode(value)) for name, value in (changes or {}).items()}
+        return assemble(fields, self.array, [piece.data for piece in pieces])
+
+    def says(self, role: str, text: str) -> Json:
+        return {"role": role, "content": text}
+
+    @abstractmethod
+    def _read(self, value: Json, where: str) -> tuple[Part, ...]: ...
+
+    @abstractmethod
+    def _edited(self, request: Request, value: Json, group: list[Entry], reminders: Reminders) -> list[Json]:
+        """What stands for one piece, given the entries of the messages in it."""
+
+    @abstractmethod
+    def _completed(self, request: Request, features: set[str]) -> Request:
+        """With what only the dialect can tell of it."""
+
+    def _items(self, fields: dict[str, Raw]) -> list[Raw]:
+        if not (items := items_of(fields[self.array], self.array)):
+            raise Refusal(f"'{self.array}' must hold at least one message.", self.array, "empty_array")
+        return items
+
+    def _grouped(self, placed: list[tuple[int, Part]]) -> list[tuple[int, Part]]:
+        return placed
+
+    def _head(self, parts: Sequence[Part]) -> tuple[int, int]:
+        """Where the model begins to read, and where the history begins."""
+        return 0, next(
+            (i for i, part in enumerate(parts) if part.message.role is not Role.SYSTEM), len(parts)
+        )
+
+    def _arranged(self, request: Request, entries: Sequence[Entry]) -> Sequence[Entry]:
+        return entries
+
+    def _unsigned(self, value: Json) -> list[Json]:
+        return [value]
+
+    def _finished(
+        self, request: Request, entries: Sequence[Entry], pieces: list[Piece]
+    ) -> tuple[list[Piece], Json]:
+        """The last mends, to the pieces and to other fields."""
+        return pieces, {}
+
+    def _apart(self, message: Message, entry: Entry, reminders: Reminders) -> tuple[str, list[Json]]:
+        """The added text that goes into a message, and the messages that the rest makes after it."""
+        inside, after = [entry.suffix, entry.reminder], []
+        if entry.reminder and (reminders == "system" or (reminders == "user" and message.role is Role.TOOL)):
+            after.append(self.says(self.system_role if reminders == "system" else "user", inside.pop()))
+        if message.sealed and any(inside):
+            return "", [self.says("user", joined(*inside)), *after]
+        return joined(*inside), after
+
+    def _first_reading(self, piece: Piece, index: int) -> tuple[Part, ...]:
+        where = f"{self.array}[{index}]"
+        return self._remembered(
+            piece.key, self._read(expect(decode(piece.data, where, 2), dict, where), where)
+        )
+
+    def _remembered(self, key: bytes, parts: tuple[Part, ...]) -> tuple[Part, ...]:
+        sizes = (len(part.message.text) + sum(len(c.arguments) for c in part.message.calls) for part in parts)
+        self._parts.put(key, parts, 500 * len(parts) + sum(sizes))
+        return parts
+
+    def _system(self, fields: dict[str, Raw]) -> list[Message]:
+        if (name := self.system_field) is None or name not in fields:
+            return []
+        key = sha256(b"system" + bytes(fields[name])).digest()
+        if (parts := self._parts.get(key)) is None:
+            message = message_of(self._count, Role.SYSTEM, parts_of(decode(fields[name], name, 1), name))
+            parts = self._remembered(key, (Part(message),))
+        return [parts[0].message]
+
+    def _schema_tokens(self, name: str, raw: Raw) -> int:
+        key = sha256(raw).digest() + name.encode()
+        if (tokens := self._schemas.get(key)) is None:
+            value = decode(raw, name, 1)
+            if value is not None:
+                expect(value, self.schema_fields[name], name)
+            tokens = self._count(json.dumps(value, separators=(",", ":"))) if value else 0
+            self._schemas.put(key, tokens)
+        return tokens
+
+
+def role_of(value: Json, roles: Mapping[str, Role], where: str) -> Role:
+    role: Any = expect(value.get("role"), str, f"{where}.role")
+    if role not in roles:
+        raise Refusal(f"'{where}.role' must be one of {', '.join(roles)}.", f"{where}.role", "invalid_value")
+    return roles[role]
+
+
+def _linked(parts: Sequence[Part]) -> Iterator[Message]:
+    """Marks each assistant message that comes while an earlier call still waits for its result."""
+    waiting: set[str] = set()
+    for message, opens, closes, _ in parts:
+        if message.role is Role.USER:
+            waiting.clear()
+        yield replace(message, joins=True) if waiting and message.role is Role.ASSISTANT else message
+        waiting.update(opens)
+        waiting.difference_update(closes)
+
+
+def _place(request: Request, entry: Entry) -> int:
+    return NO_MESSAGE if entry.position == NO_MESSAGE else request.places[entry.position]
+
+
+def _is_all_of_piece(request: Request, group: list[Entry]) -> bool:
+    first = group[0].position
+    around = request.places[max(0, first - 1) : group[-1].position + 2]
+    return around.count(request.places[first]) == len(group)

@@ -1,0 +1,44 @@
+"""Cache breakpoints whose message has left."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from graticule.core.view import Entry
+from graticule.wire.content import cache_mark, parts_of
+from graticule.wire.request import Json, Piece, Request
+
+_MARKS = (b'"cache_control"', b'"prompt_cache_breakpoint"')
+
+
+def with_marks_moved(
+    request: Request, entries: Sequence[Entry], pieces: list[Piece], text_type: str
+) -> list[Piece]:
+    """The digest takes such a breakpoint over, since it stands for that message until the next collection."""
+    if len(entries) >= len(request.history):
+        return pieces
+    shown = {request.places[entry.position] for entry in entries if entry.position >= 0}
+    marked = [(place, mark) for place in _candidates(request) if (mark := _mark_in(request.pieces[place]))]
+    if all(place in shown for place, _ in marked):
+        return pieces
+    for index in range(request.places[0], len(pieces)):
+        if b"[graticule:" in pieces[index].data and (value := pieces[index].value()).get("role") == "user":
+            *parts, last = parts_of(value["content"], text_type=text_type)
+            # A longer lifetime may not follow a shorter, so the foremost mark is the one to copy.
+            value["content"] = [*parts, {**marked[0][1], **last}]
+            return [*pieces[:index], Piece.of(value), *pieces[index + 1 :]]
+    return pieces
+
+
+def _candidates(request: Request) -> list[int]:
+    """The pieces of the history that may hold a breakpoint. Most requests have none, and are not searched."""
+    marks = [mark for mark in _MARKS if mark in request.body]
+    places = range(request.places[0], len(request.pieces)) if marks else ()
+    return [place for place in places if any(mark in request.pieces[place].data for mark in marks)]
+
+
+def _mark_in(piece: Piece) -> Json:
+    value = piece.value()
+    parts = value.get("content", value.get("output"))
+    marks = (cache_mark(part) for part in parts if isinstance(part, dict)) if isinstance(parts, list) else ()
+    return next(filter(None, marks), {})

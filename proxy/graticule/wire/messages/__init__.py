@@ -1,0 +1,5 @@
+"""Anthropic Messages."""
+
+from graticule.wire.messages.requests import Messages
+
+__all__ = ["Messages"]
