@@ -1,10 +1,12 @@
 import socket
+import warnings
 from contextlib import ExitStack
 from ipaddress import ip_address
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from graticule.server import litellm_route
 from graticule.settings.routes import Flags
 from tests import servers
 from tests.providers.fake import Provider
@@ -13,6 +15,11 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+_QUIET = {
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "LANGSMITH_TRACING": "false",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
 
 
 @pytest.fixture(autouse=True)
@@ -26,12 +33,15 @@ def loopback_only(monkeypatch, tmp_path):
     monkeypatch.setattr(socket.socket, "connect", guarded)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("no_proxy", "*")
+    for name, value in _QUIET.items():
+        monkeypatch.setenv(name, value)
     for name in (
         "GRATICULE_CONFIG",
         "GRATICULE_DATA_DIR",
         "OPENAI_BASE_URL",
         "ANTHROPIC_BASE_URL",
         "ANTHROPIC_AUTH_TOKEN",
+        "ANTHROPIC_API_KEY",
     ):
         monkeypatch.delenv(name, raising=False)
 
@@ -71,3 +81,9 @@ def host(upstream, tmp_path):
             return stack.enter_context(servers.hosted(given, tmp_path / data))
 
         yield start
+
+
+@pytest.fixture
+def litellm():
+    with warnings.catch_warnings(action="ignore"):
+        return litellm_route.load()

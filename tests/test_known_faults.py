@@ -184,3 +184,17 @@ def test_a_second_trimmer_is_noticed():
     session = Session()
     session.rewrite(body(agent(), transforms=["middle-out"]))
     assert any("also asks the upstream to trim" in warning for warning in session.events("warning"))
+
+
+@pytest.mark.parametrize("words", [800, 900, 2000])
+def test_system_text_midway_that_leaves_no_room_is_refused_and_not_looped_on(words):
+    messages = [user("Go."), *work(3), system("word " * words), *work(3, 3)]
+    try:
+        assert chats.size(json.loads(Session(1000).rewrite(messages).body)) <= 1000
+    except Refusal as refusal:
+        assert "limit is 1000" in refusal.message
+
+
+def test_a_counter_in_a_system_message_on_every_turn_neither_fills_the_budget_nor_upsets_the_roles():
+    turns = [m for n in range(400) for m in (*step("ok"), system(f"Step {n} of 400. Keep going."))]
+    assert checked([system(), system("Be kind."), user("Go."), *turns])[-1] == turns[-1]

@@ -12,7 +12,7 @@ from tests.providers.sdks import sdk
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_ratio_is_learned_from_usage_so_that_the_bound_holds_in_the_models_tokens(host, provider, dialect):
-    provider.ratio, proxy = 1.52, host(4000)
+    provider.ratio, provider.binds, proxy = 1.52, False, host(4000)
     with sdk(dialect, proxy.url, stream=True) as post:
         Agent(dialect, post, model="qwen-3").work(24)
 

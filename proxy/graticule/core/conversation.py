@@ -77,6 +77,8 @@ class Message:
     answers: str | None = None
     attachments: tuple[int, ...] = ()
     """The tokens of each image, file or other part that is not text."""
+    last_part: int = 0
+    """Where in the text the last of several parts begins."""
     signed_tokens: int = 0
     """Of reasoning that the provider has signed."""
     failed: bool = False

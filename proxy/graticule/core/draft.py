@@ -36,6 +36,7 @@ BY_ROLE = {
     Role.ASSISTANT: (Voice.MODEL, Tier.WORKING, "the model's words"),
     Role.TOOL: (Voice.OUTPUT, Tier.EPHEMERAL, "tool output"),
 }
+_MAYBE_HUMAN = (Voice.HUMAN, Voice.DOUBTFUL)
 
 
 class InvalidEdit(Exception):
@@ -82,7 +83,7 @@ class Draft:
     def document_tokens(self, position: int) -> int:
         """The size of a message if it may stretch the budget, else 0."""
         tokens = self.history[position].tokens
-        return tokens if self.room.is_document(tokens) and self.label(position).voice is Voice.HUMAN else 0
+        return tokens if self.room.is_document(tokens) and self.label(position).voice in _MAYBE_HUMAN else 0
 
     def item(self, position: int) -> Item:
         return self.view.items[position]

@@ -31,6 +31,8 @@ class Label:
     rule: float = 0.0
     """How much it reads like a standing rule, from 0 to 1."""
     pinned: bool = False
+    words: str | None = None
+    """The human's own part of the text, if their client has added to it."""
 
 
 @dataclass(frozen=True, slots=True)

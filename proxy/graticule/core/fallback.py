@@ -46,12 +46,13 @@ def _digest(draft: Draft, allowance: int) -> str:
     """A marker, and what fits of the user's messages: rules first, then the newest."""
     gone = (p for p in range(draft.end) if p not in draft.view.entries)
     said = [p for p in gone if draft.label(p).voice is Voice.HUMAN]
-    quoted = []
+    quoted = {}
     for position in sorted(said, key=lambda p: (p == said[-1], draft.label(p).rule, p), reverse=True):
-        if (cost := draft.history[position].text_tokens + 8) <= allowance:
+        message, words = draft.history[position], draft.label(position).words
+        if (cost := (message.text_tokens if words is None else draft.count(words)) + 8) <= allowance:
             allowance -= cost
-            quoted.append(position)
-    lines = [f"The user said: {draft.history[position].text}" for position in sorted(quoted)]
+            quoted[position] = message.text if words is None else words
+    lines = [f"The user said: {words}" for _, words in sorted(quoted.items())]
     return "\n".join([mark("older turns were archived to fit the context budget"), *lines])
 
 

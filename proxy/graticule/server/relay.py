@@ -109,7 +109,9 @@ class Relay:
         await self._start(reply)
         async for chunk in reply.chunks:
             whole = framer.feed(chunk)
-            if not (opening or b'_tokens"' in whole or b'"error"' in whole or self._replies.last_event in whole):
+            if not (
+                opening or b'_tokens"' in whole or b'"error"' in whole or self._replies.last_event in whole
+            ):
                 # Most chunks are passed on unread.
                 await self._client.write(whole)
                 continue

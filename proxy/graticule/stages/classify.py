@@ -42,7 +42,13 @@ def classify(draft: Draft) -> Iterator[Edit]:
 
 
 def words_of(message: Message) -> str:
-    return message.memo("own words", lambda: own_words(message.text))
+    def words() -> str:
+        earlier, last = message.text[: message.last_part], message.text[message.last_part :]
+        # A summary ends with its part, whether or not it marks its end.
+        parts = (earlier, last) if earlier and holds_summary(earlier) else (message.text,)
+        return "\n".join(filter(None, map(own_words, parts)))
+
+    return message.memo("own words", words)
 
 
 def rule_sentences(draft: Draft, position: int) -> list[Sentence]:
@@ -114,7 +120,9 @@ def _label(draft: Draft, position: int, verdict: Verdict) -> Iterator[Edit]:
             why = "the opening task"
         elif rule >= draft.policy.classify.rule_threshold:
             why = "states a rule or corrects a fact"
-    label = Label(position, voice, Tier.TENURED if opens else tier, why, rule)
+    message = draft.history[position]
+    words = words_of(message) if voice is Voice.HUMAN and words_of(message) != message.text.strip() else None
+    label = Label(position, voice, Tier.TENURED if opens else tier, why, rule, words=words)
     old = draft.label(position)
     yield replace(old, voice=voice, rule=rule) if old.pinned else label
 

@@ -70,14 +70,14 @@ def remind(draft: Draft) -> Iterator[Edit]:
     if rules != stated.rules:
         heading = "these standing rules replace the earlier ones" if stated.rules else "standing rules"
         text = f"{mark(heading)}\n{rules}" if rules else mark("the standing rules no longer apply")
-        yield Note(text, "states the policy's rules")
+        yield Note(text, "states the policy's rules", trusted=True)
         yield Carry(Stated(rules, draft.view.tokens))
         return
     since = draft.view.tokens - (stated.at_tokens or draft.view.collected_tokens)
     due = draft.collecting or (draft.view.collections > 0 and 0 < settings.every_tokens <= since)
     if settings.enabled and due:
         if text := _restatement(draft, min(settings.max_tokens, draft.room.size // 12, draft.spare // 3)):
-            yield Note(text, "restates the rules and the goal")
+            yield Note(text, "restates the rules and the goal", trusted=True)
         yield Carry(Stated(rules, draft.view.tokens))
 
 

@@ -86,6 +86,7 @@ def message_of(
         calls=tuple(calls),
         answers=answers,
         attachments=attachments,
+        last_part=len(text) - next((len(part["text"]) for part in reversed(parts) if is_text(part)), 0),
         signed_tokens=signed_tokens,
         failed=failed,
         sealed=sealed,
