@@ -10,7 +10,8 @@ import tiktoken
 
 from graticule import tokens
 from graticule.core.policy import Policy
-from graticule.engine.rewriter import Job, Rewriter
+from graticule.engine.job import Job
+from graticule.engine.rewriter import Rewriter
 from graticule.settings.policies import PRESETS, Policies
 from graticule.settings.routes import Route
 

@@ -15,6 +15,8 @@ DOCS = Path(__file__).parent.parent / "docs"
 
 
 def _bare(kind):
+    if isinstance(kind, types.UnionType) and isinstance(kind.types[0], types.StructType):
+        return kind.types[0]
     return _bare(kind.type) if isinstance(kind, types.Metadata) else kind
 
 

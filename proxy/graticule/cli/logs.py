@@ -54,6 +54,12 @@ def _line(record: Record) -> str:
     warnings = sum(event.kind == "warning" for event in record.events) if record.action != "appended" else 0
     notes = [
         "shadow" * record.shadow,
+        record.parent and f"inner round of {record.parent}",
+        ", ".join(
+            dict.fromkeys(
+                e.kind for e in record.events if e.stage in ("rounds", "upstream") and e.kind != "round"
+            )
+        ),
         f"{warnings} warning{'s' * (warnings > 1)}" * bool(warnings),
         record.error,
     ]

@@ -45,6 +45,8 @@ def print_report(
 def _summary(record: Record) -> Iterator[str]:
     shadow = " in shadow mode: the original was forwarded" * record.shadow
     yield f"request {record.id} at {when(record.time)}: {record.action}{shadow}"
+    if record.parent:
+        yield f"an inner round of request {record.parent}"
     if record.policy:
         yield f"model {one_line(record.model, 80)}, policy {record.policy}, conversation {record.conversation}"
         yield f"tokens {record.tokens_before:,} → {record.tokens_after:,}, budget {record.budget:,}"

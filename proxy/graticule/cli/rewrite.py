@@ -10,7 +10,8 @@ from graticule.cli import options
 from graticule.cli.report import as_data, print_report
 from graticule.cli.terminal import say_exactly, say_json
 from graticule.core.policy import Budget
-from graticule.engine.rewriter import Job, Rewriter
+from graticule.engine.job import Job
+from graticule.engine.rewriter import Rewriter
 from graticule.evaluate.recordings import UnreadableFile, read_bodies
 from graticule.settings.routes import Flags, Routes
 from graticule.wire.document import Refusal

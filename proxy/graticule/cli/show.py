@@ -32,7 +32,7 @@ def show(store: Store, request_id: str, body: bool, original: bool, as_json: boo
     if as_json and not (body or original):
         say_json(as_data(record, store.rows(record.id)))
         return
-    sent, rewritten = store.bodies(record.id)
+    sent, rewritten = store.bodies(record.id, expanded=not original)
     if not (body or original):
         print_report(record, store.rows(record.id), sent, rewritten)
     elif sent is None or rewritten is None:

@@ -22,6 +22,7 @@ from graticule.core.edits import (
     Shorten,
     Warn,
 )
+from graticule.core.marks import RECALL_TOOL
 from graticule.core.policy import Policy
 from graticule.core.view import NO_MESSAGE, Entry, Event, Fate, Item, View
 
@@ -54,6 +55,7 @@ class Draft:
         self.count = count
         self.arrived = range(0)
         """The positions that are new at this point."""
+        self.cued: Sequence[tuple[str, str]] = ()
         self.collecting = False
         self.full = False
         """Whether this collection is for want of room, and not only because its turn has come."""
@@ -97,6 +99,15 @@ class Draft:
     def is_whole(self, position: int) -> bool:
         entry = self.view.entries.get(position)
         return entry is not None and entry.text is None
+
+    def is_sealed(self, position: int) -> bool:
+        """Whether a result may not be cut. The recall tool's are pages already."""
+        call = self.item(position).call
+        return self.history[position].sealed or (call is not None and call.name == RECALL_TOOL)
+
+    def cues(self, kind: str) -> list[str]:
+        """What the journal says happened at this point, outside the history."""
+        return [text for own, text in self.cued if own == kind]
 
     def exchanges(self) -> list[list[int]]:
         """The visible messages, oldest first, in the groups in which they stay or leave."""
@@ -160,7 +171,7 @@ class Draft:
                 case Evict():
                     self._evict(stage, edit)
                 case Allow():
-                    if not self.history[edit.position].sealed:
+                    if not self.is_sealed(edit.position):
                         self.allowances[edit.position] = edit
                 case Project():
                     self._project(stage, edit)

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
+from typing import NamedTuple
 
 from graticule.core.budget import OverBudget, Room
 from graticule.core.conversation import Count, Message, Role
@@ -41,6 +42,14 @@ class Terms:
     policy: Policy
     pipeline: Pipeline
     room: Room
+
+
+class Cue(NamedTuple):
+    """Something that happened outside the history, and the point at which it did."""
+
+    point: int
+    kind: str
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,10 +91,11 @@ class Fold:
         schedule: Sequence[Terms],
         fallbacks: frozenset[int] = frozenset(),
         run: Runner = _apply,
+        cues: Sequence[Cue] = (),
     ) -> Folded:
         done, view = 0, View()
         for index in reversed(range(len(chain.points))):
-            if found := self._checkpoints.get(_key(chain, index, schedule, fallbacks)):
+            if found := self._checkpoints.get(_key(chain, index, schedule, fallbacks, cues)):
                 done, view, fallbacks = index + 1, found.view, fallbacks | found.fallbacks
                 break
         starts = [terms.since for terms in schedule]
@@ -94,20 +104,24 @@ class Fold:
             point = chain.points[index]
             terms = schedule[max(0, bisect_left(starts, point + 1) - 1)]
             step = _Step(chain.history, view.copy() if shared else view, terms, self._count, run)
+            step.draft.cued = [(cue.kind, cue.text) for cue in cues if cue.point == point]
             if not step.advance(point, fall_back=point in fallbacks):
                 fallbacks |= {point}
             view = step.draft.view
             # The point before the last as well, for clients that respell their newest message.
             if shared := index >= len(chain.points) - 2:
                 folded = Folded(view, frozenset(p for p in fallbacks if p <= point))
-                self._checkpoints.put(_key(chain, index, schedule, fallbacks), folded, point + 2000)
+                self._checkpoints.put(_key(chain, index, schedule, fallbacks, cues), folded, point + 2000)
         return Folded(view, fallbacks)
 
 
-def _key(chain: Chain, index: int, schedule: Sequence[Terms], fallbacks: frozenset[int]) -> bytes:
+def _key(
+    chain: Chain, index: int, schedule: Sequence[Terms], fallbacks: frozenset[int], cues: Sequence[Cue]
+) -> bytes:
     point = chain.points[index]
     terms = [(t.since, t.fingerprint, t.room) for t in schedule if t.since <= point]
-    return chain.hashes[index] + repr((terms, sorted(p for p in fallbacks if p <= point))).encode()
+    past = terms, sorted(p for p in fallbacks if p <= point), [cue for cue in cues if cue.point <= point]
+    return chain.hashes[index] + ascii(past).encode()
 
 
 class _Step:
@@ -149,6 +163,8 @@ class _Step:
         draft, view, policy = self.draft, self.draft.view, self.draft.policy
         if policy.collect != "on_overflow" and draft.turn - view.collected_turn >= policy.collect:
             return True
+        if view.names_tool and not policy.recall.tool:
+            return True
         if any(position not in view.entries for position in draft.arrived):
             return True
         if view.tokens <= policy.fill * draft.room.size:
@@ -163,6 +179,7 @@ class _Step:
     def _end_collection(self) -> None:
         view = self.draft.view
         view.collections += 1
+        view.names_tool = self.draft.policy.recall.tool
         view.collected_turn, view.collected_tokens = self.draft.turn, view.tokens
 
     def _begin_collection(self, carried: dict[type, object]) -> None:

@@ -7,6 +7,7 @@ from hashlib import sha256
 from graticule.core.conversation import Count, Message
 
 TAG = "graticule"
+RECALL_TOOL = f"{TAG}_recall"
 
 
 def mark(text: str) -> str:

@@ -4,32 +4,16 @@ from __future__ import annotations
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 from msgspec.structs import replace
 
-Pattern = Annotated[str, Meta(extra={"regex": True})]
-Share = Annotated[float, Meta(ge=0, le=1)]
-Weight = Annotated[float, Meta(ge=0)]
-Tokens = Annotated[int, Meta(ge=0)]
-Turns = Annotated[int, Meta(ge=1)]
+from graticule.core.governance import LoopSettings, Reminder, RoundSettings, Rule
+from graticule.core.schema import Pattern, Settings, Share, Tokens, Turns, Weight, doc
+
 Budget = Annotated[int, Meta(ge=256)] | Literal["auto"]
 Kind = Literal[
     "diff", "html", "json", "listing", "log", "prose", "search", "source", "table", "tests", "traceback"
 ]
-
-
-def doc(text: str) -> Meta:
-    return Meta(description=text)
-
-
-class Settings(Struct, frozen=True, forbid_unknown_fields=True):
-    """In YAML, a plain value stands for the field that `shorthand` names, or else for `enabled`."""
-
-
-class Rule(Settings, frozen=True):
-    shorthand: ClassVar = "text"
-
-    text: Annotated[str, doc("The rule, as the model reads it. A plain string stands for this.")]
 
 
 class Pin(Settings, frozen=True):
@@ -155,6 +139,8 @@ class RecallSettings(Settings, frozen=True):
     ghost_tokens: Annotated[
         Tokens, doc("The largest note when the model quotes or names something archived. 0 is never.")
     ] = 6000
+    tool: Annotated[bool, doc("Offer the model a tool that returns archived text, and answer it.")] = False
+    page_tokens: Annotated[Annotated[int, Meta(ge=200)], doc("The largest answer of that tool.")] = 2000
 
 
 class Plugin(Settings, frozen=True):
@@ -201,13 +187,25 @@ class Policy(Settings, frozen=True):
     displace: Annotated[DisplaceSettings, doc("Restates the rules and the goal.")] = DisplaceSettings()
     layer: Annotated[LayerSettings, doc("Assembles the digest.")] = LayerSettings()
     recall: Annotated[RecallSettings, doc("Brings archived text back.")] = RecallSettings()
+    rounds: Annotated[RoundSettings, doc("Limits the inner rounds of one request.")] = RoundSettings()
+    reminders: Annotated[tuple[Reminder, ...], doc("Notes that come when a tool has not been called.")] = ()
+    loops: Annotated[LoopSettings, doc("Notices an agent that goes round in circles.")] = LoopSettings()
     stages: Annotated[tuple[Plugin, ...], doc("Your own stages.")] = ()
 
     @property
     def waits_for_overflow(self) -> bool:
         """Whether a request within the budget leaves this policy nothing to do."""
         cuts_unread = self.project.unread_tokens or any(tool.unread_tokens for tool in self.tools.values())
-        return self.collect == "on_overflow" and self.fill == 1 and not self.rules and not cuts_unread
+        adds_notes = self.rules or self.reminders or self.loops.enabled
+        return self.collect == "on_overflow" and self.fill == 1 and not adds_notes and not cuts_unread
+
+    @property
+    def withholds(self) -> bool:
+        return any((rule.deny_call or rule.check_reply) and not rule.log_only for rule in self.rules)
+
+    @property
+    def takes_rounds(self) -> bool:
+        return self.withholds or self.recall.tool
 
     def scaled(self) -> Policy:
         """This policy with `scale` worked into the settings that it moves."""

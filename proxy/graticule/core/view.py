@@ -76,6 +76,8 @@ class View:
     collections: int = 0
     collected_turn: int = 0
     collected_tokens: int = 0
+    names_tool: bool = False
+    """Whether its markers may mention the recall tool."""
     newest: int = 0
     """Where the messages that the model has not answered begin, with the call that asked for them."""
 

@@ -9,7 +9,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar
 
-from graticule.engine.rewriter import Job, Rewriter
+from graticule.engine.job import Job
+from graticule.engine.rewriter import Rewriter
 from graticule.settings.live import LiveRoutes
 from graticule.settings.routes import Flags, parse_budget
 from graticule.store.records import Happening, Row

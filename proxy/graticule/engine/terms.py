@@ -70,7 +70,7 @@ def continued(found: Found[JournalEntry], end: int, program: Program, room: Room
     if found.earlier is None:
         return JournalEntry((Stint(0, *now),))
     change = () if _terms(found.earlier) == now else (Stint(end, *now),)
-    return JournalEntry(found.earlier.stints + change, found.earlier.fallbacks)
+    return JournalEntry(found.earlier.stints + change, found.earlier.fallbacks, cues=found.earlier.cues)
 
 
 def _terms(entry: JournalEntry) -> tuple[str, int, int]:

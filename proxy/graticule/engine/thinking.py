@@ -14,9 +14,11 @@ from graticule.wire.request import Request
 
 
 class Signatures:
-    def __init__(self, request: Request, entries: Sequence[Entry], profile: Profile) -> None:
+    def __init__(
+        self, request: Request, entries: Sequence[Entry], profile: Profile, *, adds_tool: bool
+    ) -> None:
         self._history, self._entries, self._profile = request.history, entries, profile
-        self._end = len(request.history)
+        self._end, self._adds_tool = len(request.history), adds_tool
 
     def sent(self, found: Found[Sent], *, refused: bool) -> Sent:
         """What to send now. `refused`: the provider has just said that the blocks are void."""
@@ -42,12 +44,13 @@ class Signatures:
         start = earlier.signed_from if earlier else 0
         # A reply that did not come through here answered the client's own history.
         unseen = self._history[found.point + 1 if earlier else 0 :]
-        changed = start or len(self._entries) != self._end or not all(e.untouched for e in self._entries)
+        whole = len(self._entries) == self._end and all(entry.untouched for entry in self._entries)
+        changed = start or self._adds_tool or not whole
         return self._end if changed and any(message.role is Role.ASSISTANT for message in unseen) else start
 
     def _prompt(self, end: int, signed_from: int) -> bytes:
         """The client's own changes to system text and tools are left out: they are the same without us."""
-        running = sha256()
+        running = sha256(b"+" * self._adds_tool)
         for entry in self._entries:
             if entry.position >= end:
                 break

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from graticule.core.conversation import Message, Role
 from graticule.core.fold import Chain
 from graticule.core.policy import Policy
-from graticule.engine.rewriter import Job, Rewriter
+from graticule.engine.job import Job
+from graticule.engine.rewriter import Rewriter
 from graticule.evaluate.evidence import needs_by_reply
 from graticule.settings.routes import Route
 from graticule.wire.dialect import Dialect

@@ -11,12 +11,14 @@ from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect
 
-from graticule.engine.rewriter import Job, Rewrite, Rewriter, wants_summary
+from graticule.engine.job import Job, Rewrite
+from graticule.engine.rewriter import Rewriter
 from graticule.engine.rows import bare_record, printable
 from graticule.server import echo
 from graticule.server.client import Client
+from graticule.server.governed import relay_for
 from graticule.server.recorder import Recorder
-from graticule.server.relay import Relay, Send, Services, headers_of, hidden_tokens
+from graticule.server.relay import Send, Services, headers_of, hidden_tokens
 from graticule.server.upstream import Reply, Transport
 from graticule.settings.live import LiveRoutes
 from graticule.settings.routes import Route, Routes, parse_budget
@@ -56,7 +58,7 @@ class Proxy:
         except Refusal as problem:
             await self._refuse(client, dialect, problem, streamed=bool(request and request.stream))
             return
-        await Relay(self.services, client, send, rewrite).run()
+        await relay_for(self.services, client, send, rewrite).run()
 
     async def compact(self, client: Client, dialect: Dialect) -> None:
         await self.rewrite(client, dialect, compacts=True)
@@ -117,13 +119,20 @@ class Proxy:
     async def _job(self, client: Client, request: Request) -> Job:
         routes = self._routes.current()
         route = _route(client, routes, request)
+        job = Job(request, route, client.caller(routes.config.server.identity_header), sees_reply=True)
         size, limit = len(request.body), routes.config.server.overflow_megabytes * 2**20
-        if size > limit and route.policy.enabled and not route.shadow and not wants_summary(request):
+        if size > limit and route.policy.enabled and not route.shadow and not job.wants_summary:
             replies = self.services.rewriter.dialects[request.dialect].replies
             raise replies.overflow(request.tokens, int(request.tokens * 0.9 * limit / size))
+        if job.is_governed and route.policy.withholds and not request.has_one_reply:
+            name = "background" if request.options.get("background") else "n"
+            raise Refusal(
+                f"This policy checks each reply, which it cannot do with '{name}'.", name, "unsupported"
+            )
         if route.window is None and request.model != echo.MODEL:
-            route = replace(route, window=await self._transport.window(route, request, client))
-        return Job(request, route, client.caller(routes.config.server.identity_header))
+            window = await self._transport.window(route, request, client)
+            job = replace(job, route=replace(route, window=window)) if window else job
+        return job
 
     async def _refuse(self, client: Client, dialect: Dialect, problem: Refusal, *, streamed: bool) -> None:
         record, recorder, replies = (
@@ -167,7 +176,9 @@ async def _answering(client: Client, dialect: Dialect, work: Coroutine[Any, Any,
 def _route(client: Client, routes: Routes, request: Request) -> Route:
     policy, budget = client.header("x-graticule-policy") or None, client.header("x-graticule-budget")
     try:
-        return routes.route(request.model, request.dialect, policy, parse_budget(budget) if budget else None)
+        return routes.route(
+            request.model, request.dialect, policy, parse_budget(budget) if budget else None, client.header
+        )
     except ValueError as error:
         raise Refusal(f"x-graticule-budget: {error}.", "x-graticule-budget", "invalid_header") from None
     except SettingsError as error:

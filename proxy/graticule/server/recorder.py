@@ -46,8 +46,13 @@ class Recorder:
     def finish(self, record: Record, journal: Mapping[bytes, msgspec.Struct]) -> asyncio.Future[bool]:
         if self._watcher:
             self._watcher(record)
+        return self.update(record, journal)
+
+    def update(
+        self, record: Record, journal: Mapping[bytes, msgspec.Struct] | None = None
+    ) -> asyncio.Future[bool]:
         copy = msgspec.structs.replace(record)
-        return self._submit(lambda store: store.finish(copy, journal))
+        return self._submit(lambda store: store.finish(copy, journal or {}))
 
     @staticmethod
     async def written(write: asyncio.Future[bool]) -> bool:

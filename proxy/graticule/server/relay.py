@@ -13,15 +13,16 @@ from typing import Any, Protocol, TypeVar
 from msgspec import Struct
 from starlette.requests import ClientDisconnect
 
-from graticule.engine.rewriter import Rewrite, Rewriter
+from graticule.engine.job import Rewrite
+from graticule.engine.rewriter import Rewriter
 from graticule.engine.rows import printable
+from graticule.engine.splices import alias_for
 from graticule.server.client import Client, Headers
 from graticule.server.recorder import Recorder
 from graticule.server.upstream import Reply
 from graticule.store.records import Record
 from graticule.wire.complaints import complaint_in
 from graticule.wire.document import Refusal, encode, object_in
-from graticule.wire.replies import Replies
 from graticule.wire.request import Json
 from graticule.wire.sse import Event, Framer, events_in
 
@@ -45,9 +46,15 @@ class Services:
 
 
 class Relay:
+    _reads_all = False
+
     def __init__(self, services: Services, client: Client, send: Send, rewrite: Rewrite) -> None:
         self._services, self._client, self._send = services, client, send
-        self._replies: Replies = services.rewriter.dialects[rewrite.job.request.dialect].replies
+        self._dialect = services.rewriter.dialects[rewrite.job.request.dialect]
+        self._replies = self._dialect.replies
+        self._told_id: str | None = None
+        self._owed: list[Json] = []
+        """The results of calls that the client was not shown."""
         self._answered = False
         self._opened = False
         """Whether the client has had the events that open a stream, which a retry must not repeat."""
@@ -58,6 +65,7 @@ class Relay:
         self._saved = self._services.recorder.save(rewrite.transaction)
         self._began = time.perf_counter()
         self._usage: Json = {}
+        self._journal: dict[bytes, Struct] = {}
         self._finished = False
 
     async def run(self) -> None:
@@ -68,7 +76,7 @@ class Relay:
         except Refusal as problem:
             await self._finish(problem.status, problem.message)
             if self._client.started:
-                await self._client.write(self._replies.error_event(problem), last=True)
+                await self._client.write(self._replies.error_event(problem, self._told_id), last=True)
             else:
                 await self._client.answer_json(
                     problem.status, await self._headers(), self._replies.error(problem)
@@ -100,7 +108,7 @@ class Relay:
                 "The upstream answered a streamed request without a stream.", None, "upstream_error", 502
             )
         data = object_in(body)
-        body = encode(data) if self._note_usage(data) else body
+        body = encode(data) if self._read(data) else body
         await self._finish(reply.status)
         await self._answer(reply, body)
 
@@ -110,7 +118,12 @@ class Relay:
         async for chunk in reply.chunks:
             whole = framer.feed(chunk)
             if not (
-                opening or b'_tokens"' in whole or b'"error"' in whole or self._replies.last_event in whole
+                opening
+                or self._reads_all
+                or reopening
+                or b'_tokens"' in whole
+                or b'"error"' in whole
+                or self._replies.last_event in whole
             ):
                 # Most chunks are passed on unread.
                 await self._client.write(whole)
@@ -129,11 +142,25 @@ class Relay:
         await self._end(framer.rest())
 
     async def _seen(self, event: Event, data: Json, status: int) -> bytes:
-        changed = self._note_usage(data)
+        changed = self._read(data)
         if self._replies.last_event in (event.data, str(data.get("type")).encode()):
             # SDKs hang up as soon as they have read this.
             await self._finish(status)
         return self._replies.encode([data]) if changed else event.raw
+
+    def _read(self, data: Json) -> bool:
+        """Takes in a reply or an event, and says whether it was changed."""
+        return self._note_usage(data) | self._rename(data)
+
+    def _rename(self, data: Json) -> bool:
+        """A Responses stream must keep its first id, whichever call is behind it by now."""
+        response = data.get("response") if self._dialect.name == "responses" else None
+        if not isinstance(response, dict) or not isinstance(actual := response.get("id"), str):
+            return False
+        told = response["id"] = self._told_id = self._told_id or actual
+        if told != actual or self._owed:
+            self._journal |= alias_for(self._rewrite.job, told, actual, self._owed)
+        return told != actual
 
     def _note_usage(self, data: Json) -> bool:
         """Says whether the usage in `data` was changed, for a client that is to see the original size."""
@@ -180,12 +207,12 @@ class Relay:
             **record.timings_ms,
             "upstream": round(1000 * (time.perf_counter() - self._began), 3),
         }
-        learned: dict[bytes, Struct] = {}
+        self._services.rewriter.remember(self._journal)
         if usage := self._replies.usage(self._usage):
             record.usage = usage._asdict()
             # A provider that ran tools of its own has read the prompt several times over.
             if not any((self._usage.get("server_tool_use") or {}).values()):
-                learned = self._services.rewriter.learn(self._rewrite, usage.prompt)
+                self._journal |= self._services.rewriter.learn(self._rewrite, usage.prompt)
         log.info(
             "%s %s %d: %d → %d tokens",
             record.id,
@@ -194,7 +221,7 @@ class Relay:
             record.tokens_before,
             record.tokens_after,
         )
-        await self._services.recorder.written(self._services.recorder.finish(record, learned))
+        await self._services.recorder.written(self._services.recorder.finish(record, self._journal))
 
 
 def hidden_tokens(rewrite: Rewrite) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -134,7 +135,12 @@ class Routes:
         return replace(found, url=found.url.rstrip("/"), timeout=found.timeout or self.config.server.timeout)
 
     def route(
-        self, model: str, dialect: str = "chat", policy: str | None = None, budget: Budget | None = None
+        self,
+        model: str,
+        dialect: str = "chat",
+        policy: str | None = None,
+        budget: Budget | None = None,
+        header: Callable[[str], str | None] = lambda _: None,
     ) -> Route:
         """`policy` and `budget` come from a request's headers."""
         own = self._model(model)
@@ -142,6 +148,9 @@ class Routes:
         if policy is not None and not NAME.fullmatch(policy):
             raise SettingsError("a request may choose a policy by name, but not by path")
         chosen = self._policies.get(name) or self._load(name, self._folder, "")
+        if any(rule.when for rule in chosen.rules):
+            rules = (rule for rule in chosen.rules if not rule.when or rule.when.holds(model, header))
+            chosen = replace(chosen, rules=tuple(rules))
         return Route(
             policy_name=name,
             policy=chosen,

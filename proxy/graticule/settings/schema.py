@@ -6,9 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
-from graticule.core.policy import Budget, Policy, Rule, Settings, doc
-
-Positive = Annotated[float, Meta(gt=0)]
+from graticule.core.governance import Rule
+from graticule.core.policy import Budget, Policy
+from graticule.core.schema import Positive, Settings, doc
 
 
 class PolicyFile(Policy, frozen=True):

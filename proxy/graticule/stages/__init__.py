@@ -10,10 +10,12 @@ from graticule.core.policy import Plugin
 from graticule.stages.classify import classify
 from graticule.stages.displace import displace, remind
 from graticule.stages.layer import layer
+from graticule.stages.loops import loops
 from graticule.stages.project import project
 from graticule.stages.recall import recall
 from graticule.stages.select import select
 from graticule.stages.simplify import simplify, simplify_unread
+from graticule.stages.timers import timers
 
 _COLLECTION: tuple[tuple[str, Stage], ...] = (
     ("select", select),
@@ -32,5 +34,5 @@ def pipeline(plugins: Sequence[tuple[Plugin, Stage]] = ()) -> Pipeline:
     return Pipeline(
         arrive=(("classify", classify), ("simplify", simplify_unread)),
         collect=tuple(collect),
-        annotate=(("recall", recall), ("displace", remind)),
+        annotate=(("loops", loops), ("recall", recall), ("reminders", timers), ("displace", remind)),
     )

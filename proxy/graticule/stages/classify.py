@@ -11,6 +11,7 @@ import regex
 from graticule.core.conversation import Message, Role, Tier, Voice
 from graticule.core.draft import Draft
 from graticule.core.edits import Carry, Edit, Label
+from graticule.core.marks import TAG
 from graticule.core.policy import Pin
 from graticule.stages.additions import feedback_in, without_additions
 from graticule.stages.cues import cue_for
@@ -74,6 +75,8 @@ def _without_habits(draft: Draft, position: int) -> Verdict | None:
     settings, message = draft.policy.classify, draft.history[position]
     if not settings.enabled:
         return Verdict(Voice.HUMAN, "set by its role")
+    if message.text.startswith(f"[{TAG}: ") and draft.item(position).turn and draft.policy.withholds:
+        return Verdict(Voice.OUTPUT, "the proxy's own answer in an inner round")
     wordless = bool(message.text.strip()) and not words_of(message) and not message.attachments
     if wordless and holds_summary(message.text):
         return Verdict(Voice.DOUBTFUL, "a summary that a model wrote")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from graticule.core.conversation import MESSAGE_FRAMING, Voice
 from graticule.core.draft import JOINT, Draft
 from graticule.core.edits import Digest, Edit, Note, Project, Resolution
-from graticule.core.marks import framed, mark
+from graticule.core.marks import RECALL_TOOL, framed, mark
 from graticule.stages.captions import caption
 from graticule.stages.displace import Preamble
 from graticule.stages.project import State
@@ -63,4 +63,7 @@ def _blocks(draft: Draft) -> dict[int, str]:
 
 def _introduction(draft: Draft) -> str:
     last = next(p for p in reversed(range(draft.end)) if p not in draft.view.entries)
-    return mark(f"messages up to turn {draft.item(last).turn} were archived to fit; these are excerpts")
+    offer = f"; {RECALL_TOOL} returns the full text for a handle or a query" * draft.policy.recall.tool
+    return mark(
+        f"messages up to turn {draft.item(last).turn} were archived to fit; these are excerpts{offer}"
+    )

@@ -8,7 +8,7 @@ from itertools import accumulate
 from graticule.core.conversation import Role, Voice
 from graticule.core.draft import Draft
 from graticule.core.edits import Edit, Project, Resolution, Shorten
-from graticule.core.marks import attachments_mark, clipped, framed, mark
+from graticule.core.marks import RECALL_TOOL, attachments_mark, clipped, framed, mark
 from graticule.distill.excerpt import best, excerpt
 from graticule.distill.reading import Reading
 from graticule.stages.captions import outcome
@@ -80,4 +80,5 @@ def _heading(draft: Draft, projection: Project, reading: Reading) -> str:
     size = f"{reading.line_count}-line " if reading.line_count > 1 else ""
     what = f"{projection.resolution} of a {size}{_NOUNS.get(reading.kind, reading.kind)}"
     handle = draft.history[projection.position].handle
-    return mark("; ".join(filter(None, (what, outcome(draft, projection.position), f"archived as {handle}"))))
+    where = f"archived as {handle}" + f", for {RECALL_TOOL}" * (draft.policy.recall.tool and draft.collecting)
+    return mark("; ".join(filter(None, (what, outcome(draft, projection.position), where))))

@@ -43,7 +43,11 @@ def tool_settings(draft: Draft, position: int) -> ToolSettings:
 
 def unread_cap(draft: Draft, position: int) -> int:
     """The size to which the policy cuts this output on arrival, or 0."""
-    if draft.label(position).voice is not Voice.OUTPUT or draft.label(position).pinned:
+    if (
+        draft.label(position).voice is not Voice.OUTPUT
+        or draft.label(position).pinned
+        or draft.is_sealed(position)
+    ):
         return 0
     own = tool_settings(draft, position).unread_tokens
     return draft.policy.project.unread_tokens if own is None else own

@@ -40,6 +40,7 @@ class Manifest(Struct, frozen=True):
     rows: list[bytes] = []
     original: Layout | None = None
     rewritten: Layout | None = None
+    expanded: Layout | None = None
 
 
 manifests = msgspec.msgpack.Decoder(Manifest)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from graticule.core.conversation import Message
+from graticule.core.fold import Cue
 
 
 class StoreError(Exception):
@@ -87,6 +88,17 @@ class JournalEntry(Struct, frozen=True):
     fit: Fit | None = None
     learned: Fit | None = None
     """From this request's reply. It applies from the next request on, so that a retry is the same."""
+    cues: tuple[Cue, ...] = ()
+    timers: dict[str, float] = {}
+    """When each reminder's seconds began to run."""
+
+
+class Splice(Struct, frozen=True):
+    """The items of a history, as JSON, that stand for a reply which took inner rounds."""
+
+    items: list[str]
+    response: str | None = None
+    """Where the provider holds the history: the real id of that reply."""
 
 
 class Sent(Struct, frozen=True):
@@ -117,6 +129,8 @@ class Transaction:
     """One for each row."""
     original: Body | None = None
     rewritten: Body | None = None
+    expanded: Body | None = None
+    """The original with its inner rounds, if there are any. The rows are then of this."""
     journal: Mapping[bytes, Struct] = field(default_factory=dict)
     policy: tuple[str, bytes] | None = None
 

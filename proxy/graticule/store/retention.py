@@ -42,7 +42,7 @@ def _sweep(db: sqlite3.Connection) -> None:
     for caller, listed in by_caller.items():
         blobs, pages = Blobs(db, caller), {page for manifest in listed for page in manifest.rows}
         keys[caller] = pages | blobs.reachable(
-            layout for m in listed for layout in (m.original, m.rewritten) if layout
+            layout for m in listed for layout in (m.original, m.rewritten, m.expanded) if layout
         )
         handles[caller] = {
             row.handle for p in pages for row in msgspec.json.decode(blobs.get(p), type=list[Row])

@@ -82,7 +82,10 @@ class Store:
             for page, messages in zip(pages, chunks(transaction.messages, PAGE), strict=True):
                 if page in new:
                     _archive(db, caller, record, messages)
-            bodies = (blobs.put_body(b) if b else None for b in (transaction.original, transaction.rewritten))
+            bodies = (
+                blobs.put_body(b) if b else None
+                for b in (transaction.original, transaction.rewritten, transaction.expanded)
+            )
             manifest = msgspec.msgpack.encode(Manifest(pages, *bodies))
             db.execute(
                 "INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?) "
@@ -133,11 +136,12 @@ class Store:
                 row for page in manifest.rows for row in msgspec.json.decode(blobs.get(page), type=list[Row])
             ]
 
-    def bodies(self, request_id: str) -> tuple[bytes | None, bytes | None]:
-        """The original and the rewritten request, byte for byte."""
+    def bodies(self, request_id: str, *, expanded: bool = False) -> tuple[bytes | None, bytes | None]:
+        """The original, with its inner rounds if `expanded`, and the rewritten request, byte for byte."""
         with self._db("DEFERRED") as db:
             blobs, manifest = _manifest(db, request_id)
-            original = blobs.get_body(manifest.original) if manifest.original else None
+            layout = (expanded and manifest.expanded) or manifest.original
+            original = blobs.get_body(layout) if layout else None
             return original, blobs.get_body(manifest.rewritten) if manifest.rewritten else original
 
     def recall(self, handle: str) -> list[Archived]:

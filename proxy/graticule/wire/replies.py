@@ -55,6 +55,7 @@ class Replies(ABC):
     last_event: ClassVar[bytes]
     """Found in the event after which an SDK hangs up."""
     terminator: ClassVar[bytes] = b""
+    keep_alive: ClassVar[bytes] = b": waiting\n\n"
     prompt_key: ClassVar[str]
 
     def error(self, problem: Refusal) -> Json:
@@ -63,7 +64,7 @@ class Replies(ABC):
             "error": {"message": problem.message, "type": kind, "param": problem.param, "code": problem.code}
         }
 
-    def error_event(self, problem: Refusal) -> bytes:
+    def error_event(self, problem: Refusal, reply_id: str | None = None) -> bytes:
         return self.encode([self.error(problem)])
 
     def overflow(self, tokens: int, limit: int) -> Refusal:
@@ -118,7 +119,7 @@ class Replies(ABC):
 
     @abstractmethod
     def results(self, turn: Turn, answers: Sequence[tuple[Call, str]]) -> list[Json]:
-        """The items of a history that answer these calls."""
+        """The items of a history that answer these calls; none if one of them cannot be answered with text."""
 
 
 def number(holder: Any, *path: str) -> int:

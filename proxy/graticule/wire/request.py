@@ -66,6 +66,11 @@ class Request:
     def tokens(self) -> int:
         return self.fixed_tokens + sum(message.tokens for message in self.history)
 
+    @property
+    def has_one_reply(self) -> bool:
+        """Whether a single reply comes back on this very connection."""
+        return self.options.get("n") in (None, 1) and not self.options.get("background")
+
     def span(self, position: int) -> Sequence[Piece]:
         """The pieces that hold one message of the history."""
         start = self.places[position]

@@ -31,6 +31,12 @@ class Chat(Dialect):
     replies = ChatReplies()
     schema_fields = MappingProxyType({"tools": list, "functions": list, "response_format": dict})
 
+    def tool(self, name: str, description: str, parameters: Json) -> Json:
+        return {
+            "type": "function",
+            "function": {"name": name, "description": description, "parameters": parameters},
+        }
+
     def _read(self, value: Json, where: str) -> tuple[Part, ...]:
         role, parts = role_of(value, _ROLES, where), parts_of(value.get("content"), f"{where}.content")
         answers = (

@@ -25,6 +25,7 @@ def call_of(block: Json, where: str = "content") -> Call:
 
 class MessagesReplies(Replies):
     opening_events = ("message_start", "ping")
+    keep_alive = b'event: ping\ndata: {"type": "ping"}\n\n'
     last_event, prompt_key = b"message_stop", "input_tokens"
 
     def error(self, problem: Refusal) -> Json:

@@ -41,6 +41,16 @@ class Messages(Dialect):
     def says(self, role: str, text: str) -> Json:
         return {"role": role, "content": parts_of(text)}
 
+    def tool(self, name: str, description: str, parameters: Json) -> Json:
+        return {"name": name, "description": description, "input_schema": parameters}
+
+    def adjoined(self, spliced: bytes, following: list[Piece]) -> list[Piece]:
+        """All the results of one reply must open the same turn."""
+        turns = [piece.value() for piece in (Piece.of(spliced), *following)]
+        if [turn["role"] for turn in turns] != ["user", "user"]:
+            return super().adjoined(spliced, following)
+        return [Piece.of({**turns[1], "content": [*turns[0]["content"], *parts_of(turns[1].get("content"))]})]
+
     def _read(self, value: Json, where: str) -> tuple[Part, ...]:
         role, blocks = role_of(value, _ROLES, where), parts_of(value.get("content"), f"{where}.content")
         if role is Role.ASSISTANT:

@@ -41,11 +41,11 @@ class ResponsesReplies(Replies):
     opening_events = ("response.created", "response.queued", "response.in_progress", "keepalive")
     last_event, prompt_key = b"response.completed", "input_tokens"
 
-    def error_event(self, problem: Refusal) -> bytes:
+    def error_event(self, problem: Refusal, reply_id: str | None = None) -> bytes:
         """The SDK raises on the first of these, and Codex acts on the second."""
         error = {"code": problem.code, "message": problem.message}
         response = {
-            "id": f"resp_{secrets.token_hex(12)}",
+            "id": reply_id or f"resp_{secrets.token_hex(12)}",
             "object": "response",
             "status": "failed",
             "output": [],
@@ -113,7 +113,8 @@ class ResponsesReplies(Replies):
 
     def results(self, turn: Turn, answers: Sequence[tuple[Call, str]]) -> list[Json]:
         kinds = {call_of(item): item["type"] for item in turn.items}
-        return [_result(kinds[call], call.id, text) for call, text in answers]
+        results = [_result(kinds[call], call.id, text) for call, text in answers]
+        return results if all(results) else []
 
 
 def _message(text: str) -> Json:
@@ -139,7 +140,7 @@ def _result(kind: str, call_id: str, text: str) -> Json:
             return {**result, "status": "failed", "output": text}
         case "function_call" | "custom_tool_call" | "local_shell_call":
             return {**result, "output": text}
-    raise LookupError(f"a {kind} cannot be answered with text")
+    return {}
 
 
 class _ResponsesStream(Stream):

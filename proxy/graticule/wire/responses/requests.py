@@ -37,6 +37,15 @@ class Responses(Dialect):
     def says(self, role: str, text: str) -> Json:
         return {"type": "message", "role": role, "content": parts_of(text, text_type=_TEXT)}
 
+    def tool(self, name: str, description: str, parameters: Json) -> Json:
+        return {
+            "type": "function",
+            "name": name,
+            "description": description,
+            "parameters": parameters,
+            "strict": False,
+        }
+
     def _items(self, fields: dict[str, Raw]) -> list[Raw]:
         raw = fields.get("input", Raw(b"null"))
         if bytes(memoryview(raw)[:1]) not in (b'"', b"n"):

@@ -1,0 +1,141 @@
+"""The recall tool's answers. They come from the request's own history, so they cannot be another's."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from graticule.core.draft import Draft
+from graticule.core.marks import RECALL_TOOL, framed, mark
+from graticule.distill.excerpt import best, excerpt
+from graticule.distill.page import unwrapped
+from graticule.distill.words import terms
+from graticule.stages.captions import caption
+from graticule.stages.search import Index
+from graticule.stages.sources import reading_of
+
+DESCRIPTION = (
+    "Older parts of this conversation may be archived to fit the context, where a [graticule: …] marker says so. "
+    "This returns archived text exactly: by its handle, or by searching for words."
+)
+PARAMETERS = {
+    "type": "object",
+    "properties": {
+        "handle": {"type": "string", "description": "Ten hex digits from a marker or a caption."},
+        "lines": {"type": "string", "description": "With a handle, only these lines, such as 40-80."},
+        "query": {"type": "string", "description": "Without a handle, the words to search for."},
+        "page": {"type": "integer", "description": "Of a long result, counted from 1."},
+    },
+}
+_FRAME_TOKENS = 70
+_HITS_A_PAGE = 4
+_LINES = re.compile(r"(\d{1,9})(?:\s*(?:-|–|:|,|to)\s*(\d{0,9}))?")
+
+
+class _Mistake(Exception):
+    """In the model's arguments. It is told, and may try again."""
+
+
+def answer(draft: Draft, arguments: str, allowance: int) -> str:
+    try:
+        asked = _asked(arguments)
+        page = max(1, int(asked.get("page") or 1))
+        if handle := str(asked.get("handle") or "").strip("()[] ").lower():
+            return _by_handle(draft, handle, asked.get("lines"), page, allowance - _FRAME_TOKENS)
+        if query := str(asked.get("query") or "").strip():
+            return _by_query(draft, query, page, allowance - _FRAME_TOKENS)
+        raise _Mistake("give a `handle` or a `query`")
+    except _Mistake as mistake:
+        return mark(str(mistake))
+
+
+def _asked(arguments: str) -> dict[str, Any]:
+    try:
+        asked = json.loads(arguments or "{}")
+    except (ValueError, RecursionError):
+        asked = None
+    if not isinstance(asked, dict) or not re.fullmatch(r"\d{1,6}", str(asked.get("page") or 1)):
+        raise _Mistake("the arguments must be a JSON object, and `page` a whole number")
+    return asked
+
+
+def _by_handle(draft: Draft, handle: str, wanted: object, page: int, allowance: int) -> str:
+    found = {m.key: p for p, m in enumerate(draft.history[: draft.end]) if m.handle.startswith(handle)}
+    if len(found) != 1 or len(handle) < 4:
+        raise _Mistake("no message of this conversation has that handle; try a `query`")
+    (position,) = found.values()
+    text = draft.history[position].readable
+    # Markers number the lines of terminal output, and not those of the JSON around it.
+    lines = (unwrapped(text)[0] if wanted else text).split("\n")
+    first, last = _range(wanted, len(lines))
+    heading = caption(draft, position)
+    pages = _pages(draft, lines, first, last, max(20, allowance - draft.count(heading)))
+    if not (shown := list(islice(pages, page - 1, page + 1))):
+        raise _Mistake(f"there is no page {page}")
+    start, end, body = shown[0]
+    more = f"; page {page + 1} has more" * (len(shown) > 1)
+    return f"{mark(f'lines {start}-{end} of {len(lines)}{more}')}\n{framed(heading + chr(10) + body)}"
+
+
+def _range(wanted: object, total: int) -> tuple[int, int]:
+    if not wanted:
+        return 1, total
+    found = _LINES.fullmatch(str(wanted).strip("[] "))
+    if found is None:
+        raise _Mistake("`lines` must be a range such as 40-80")
+    first, last = max(1, int(found[1])), int(found[1] if found[2] is None else found[2] or total)
+    if first > min(last, total):
+        raise _Mistake(f"that message has the lines 1-{total}")
+    return first, min(last, total)
+
+
+def _pages(
+    draft: Draft, lines: list[str], first: int, last: int, allowance: int
+) -> Iterator[tuple[int, int, str]]:
+    """Each page with its first and last line. A line longer than a page continues on the next."""
+    start, end, parts, left = first, first, list[str](), allowance
+    for number in range(first, last + 1):
+        line = lines[number - 1] + "\n" * (number < last)
+        # No character takes more than four tokens.
+        step = (
+            len(line)
+            if len(line) < 8 * allowance and draft.count(line) <= allowance
+            else max(1, allowance // 4)
+        )
+        for part in (line[at : at + step] for at in range(0, len(line), step or 1)):
+            if (tokens := draft.count(part)) > left and parts:
+                yield start, end, "".join(parts).removesuffix("\n")
+                start, parts, left = number, [], allowance
+            parts.append(part)
+            end, left = number, left - tokens
+    yield start, last, "".join(parts)
+
+
+def _by_query(draft: Draft, query: str, page: int, allowance: int) -> str:
+    cut = (position for position in range(draft.end) if not draft.is_whole(position))
+    scores, weights = (
+        draft.carried(Index).extended(draft, cut).search(draft, dict.fromkeys(terms(query[:600])))
+    )
+    ranked = [p for p in sorted(scores, key=lambda p: (-scores[p], -p)) if not _is_recall(draft, p)]
+    hits = max(1, min(_HITS_A_PAGE, allowance // 120))
+    blocks = []
+    for position in (chosen := ranked[(page - 1) * hits : page * hits]):
+        reading, heading = reading_of(draft, position), caption(draft, position)
+        room = allowance // len(chosen) - draft.count(heading) - 4
+        picked = best(
+            reading, room, lambda passage: sum(weights.get(t, 0) for t in sorted(set(terms(passage.text))))
+        )
+        blocks.append(f"{heading}\n{excerpt(reading, picked)}".rstrip())
+    if not blocks:
+        raise _Mistake("nothing more in the archive matches" if ranked else "nothing in the archive matches")
+    more = f"; page {page + 1} has more" * (len(ranked) > page * hits)
+    heading = mark(f"the best matches; a handle gives the whole message{more}")
+    return heading + "\n" + framed("\n\n".join(blocks))
+
+
+def _is_recall(draft: Draft, position: int) -> bool:
+    calls = (draft.item(position).call, *draft.history[position].calls)
+    return any(call and call.name == RECALL_TOOL for call in calls)
