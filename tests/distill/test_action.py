@@ -9,11 +9,18 @@ from graticule.distill.action import action_of, call_in_text
 @pytest.mark.parametrize(
     ("command", "reads", "changes"),
     [
-        ("cd src && sed -n '10,40p' app/main.py | head", ["app/main.py"], []),
+        ("cd src && sed -n '10,40p' app/main.py | head", ["src/app/main.py"], []),
         ("cat > notes.md <<'EOF'\ncat secret.txt > other.txt\nEOF", [], ["notes.md"]),
         ("sed -i 's/a b/c/' setup.cfg", [], ["setup.cfg"]),
         ("python -c 'print(a > b.c)' 2>/dev/null", [], []),
         ("make | tee build.log", [], ["build.log"]),
+        ("sed -i -e 's/a/b/' -e 's/c/d/' a.py b.py", [], ["a.py", "b.py"]),
+        ("git checkout -- a.py Makefile", [], ["a.py", "Makefile"]),
+        ("git checkout -b release-1.x", [], []),
+        ("echo x > Makefile 2>&1", [], ["Makefile"]),
+        ("awk '$1>a.b' data", [], []),
+        ("cat > a.sh <<EOF\nrm b.py\nEOF\ntail -n 20 c.log", ["c.log"], ["a.sh"]),
+        ("cp a.py b.py lib/", [], ["lib/a.py", "lib/b.py"]),
     ],
 )
 def test_the_files_of_a_shell_command(command, reads, changes):
@@ -34,3 +41,45 @@ def test_the_files_of_a_shell_command(command, reads, changes):
 )
 def test_an_action_written_as_text(text, gist):
     assert action_of(call_in_text(text)).gist == gist
+
+
+def action(tool, **arguments):
+    return action_of(Call("", tool, json.dumps(arguments)))
+
+
+@pytest.mark.parametrize(
+    ("command", "changes", "removes"),
+    [
+        ("rm -rf build a.py", [], ["build", "a.py"]),
+        ("fix < a.py > a.tmp && mv a.tmp a.py", ["a.py"], ["a.tmp"]),
+        ("rm a.py; echo new > a.py", ["a.py"], []),
+        ("git rm --cached a.py", [], []),
+        ("rm $OLD *.o", [], []),
+    ],
+)
+def test_the_last_step_decides_whether_a_file_is_gone(command, changes, removes):
+    found = action("bash", command=command)
+    assert (list(found.changes), list(found.removes)) == (changes, removes)
+
+
+def test_calls_are_the_same_only_if_all_but_their_remarks_are():
+    def key(**arguments):
+        return action("ssh", **{"host": "prod", "command": "x" * 300, **arguments}).key
+
+    assert key() == key(description="Try again", timeout=60)
+    assert len({key(), key(host="staging"), key(command="x" * 301)}) == 3
+
+
+def test_a_gist_shows_what_tells_calls_apart():
+    assert action("ssh", host="prod", command="uptime").gist == "ssh(host=prod): uptime"
+    assert action("view", path="a.py", view_range=[1, 50]).gist == "view a.py view_range=1,50"
+
+
+def test_the_tools_of_codex():
+    assert action("exec_command", cmd="cat a.py", workdir="/repo").reads == ("/repo/a.py",)
+    assert action("shell", command=["bash", "-lc", "cat a.py"]).gist == "shell: cat a.py"
+    assert action("shell", command=["grep", "a > b.txt", "c.py"]).changes == ()
+
+    patch = "*** Begin Patch\n*** Update File: a.py\n*** Move to: b.py\n*** Delete File: c.py\n*** End Patch"
+    for found in (action_of(Call("", "apply_patch", patch)), action("shell", command=["apply_patch", patch])):
+        assert (found.changes, found.removes) == (("b.py",), ("a.py", "c.py"))

@@ -172,10 +172,137 @@ def test_one_huge_line_keeps_its_error(filler):
 
 @pytest.mark.parametrize(
     "text",
-    ["0 errors, no warnings", "a\nb\nc\nexit code 1\nd\ne\nf", "def f():\n    raise ValueError('error')"],
+    [
+        "0 errors, no warnings",
+        "a\nb\nc\nexit code 1\nd\ne\nf",
+        "def f():\n    raise ValueError('error')",
+        "Failed: 0, Passed: 120",
+        "error.py\nmain.py",
+        "Error handling guide\n\nRetry twice.",
+        "Error rate: 0.01%",
+        "error: none",
+    ],
 )
 def test_no_status_is_claimed_that_the_output_does_not_state(text):
     assert read_output(text, count).status == ""
+
+
+def test_a_file_that_begins_with_an_error_was_still_read():
+    assert not read_output("Error: disk full\nretrying", count, path="app.log").failed
+    assert read_output("Error: cannot open app.log", count, path="app.log").failed
+
+
+def test_an_exit_code_is_found_in_a_preamble():
+    preamble = "Chunk ID: 5f2a\nWall time: 0.1 seconds\nOriginal token count: 4\nProcess exited with code 2"
+    reading = read_output(f"{preamble}\nOutput:\nno rule to make target", count)
+
+    assert reading.status == "exit 2"
+    assert [passage.text for passage in reading.passages] == ["no rule to make target"]
+
+
+@pytest.mark.parametrize(
+    ("failure", "tally", "after"),
+    [
+        ("--- FAIL: TestSum (0.00s)", "FAIL\tex.com/sum\t0.01s", "ok  \tex.com/web\t0.02s\n" * 80),
+        (
+            "test sum ... FAILED",
+            "test result: FAILED. 3 passed; 1 failed",
+            "test result: ok. 2 passed; 0 failed",
+        ),
+        ("  ● cart › sums", "Tests:       1 failed, 8 passed, 9 total", "Time:        1.2 s"),
+        (
+            "[ERROR]   CartTest.sums:12 expected: <3> but was: <4>",
+            "[ERROR] Tests run: 9, Failures: 1, Errors: 0, Skipped: 0",
+            "[ERROR] Re-run Maven using the -X switch to enable full debug logging.",
+        ),
+        ("rspec ./spec/cart_spec.rb:4 # Cart sums", "9 examples, 1 failure", ""),
+        (
+            "  Failed Shop.CartTests.Sums [3 ms]",
+            "Failed!  - Failed:     1, Passed:     8, Skipped:     0, Total:     9",
+            "Passed!  - Failed:     0, Passed:     4, Skipped:     0, Total:     4",
+        ),
+    ],
+    ids=["go", "cargo", "jest", "maven", "rspec", "dotnet"],
+)
+def test_a_failed_run_is_judged_by_its_failure_whatever_passed_after_it(failure, tally, after):
+    reading = read_output(f"starting\n{failure}\n{tally}\n{after}", count)
+
+    assert reading.status == "tests failed"
+    assert [reading.passages[index].text for index in sorted(reading.verdict)] == [failure, tally]
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "ERROR: 0 rows were written; disk is full",
+        "error: null pointer in handler",
+        "ERROR: step failed, 0 retries left",
+        "[emerg] bind() to 0.0.0.0:80: address already in use",
+        "E0312 10:00:00.1 kubelet.go:22] node lost",
+        'Exception in thread "main" boom',
+        '10.0.0.1 - - "GET /api HTTP/1.1" 500 512',
+    ],
+)
+@pytest.mark.parametrize("lines", [600, 40_000], ids=["read", "skimmed"])
+def test_an_error_is_found_in_the_middle_of_a_log(error, lines):
+    routine = [f"{a} {b} finished with 0 failed" for a in chats.WORDS for b in chats.WORDS]
+    half = [routine[n % len(routine)] for n in range(lines // 2)]
+
+    assert f"… {len(half) + 1}:\n{error}\n…" in extract("\n".join([*half, error, *half]), "log", 45)
+
+
+@pytest.mark.parametrize(
+    ("line", "usual", "odd"),
+    [
+        ('10.0.0.{n} - - "GET /api HTTP/1.1" {} 512', "200", "404"),
+        ("worker.py:{n}: {}", "INFO handled", "ERROR disk full"),
+        ('{{"ts": {n}, "level": "{}"}}', "info", "error"),
+    ],
+)
+def test_an_odd_line_is_not_folded_under_the_usual_ones(line, usual, odd):
+    lines = [line.format(odd if n == 100 else usual, n=n) for n in range(200)]
+    result = extract("\n".join(lines), "log", 160)
+
+    assert lines[100] in result
+    assert "(first of 199 similar lines)" in result
+
+
+def test_a_skimmed_output_admits_what_was_not_read():
+    reading = read_output("tick 1\n" * 50_000 + "done", count)
+
+    assert reading.line_count == reading.passages[-1].last == 50_001
+    assert "(first of at least " in reading.passages[0].text
+
+
+def test_a_skimmed_line_keeps_its_error_and_marks_the_gaps():
+    reading = read_output(f"{'x=1;' * 200_000} ERROR: bad magic {'x=1;' * 200_000}", count)
+    error = next(passage for passage in reading.passages if "ERROR: bad magic" in passage.text)
+
+    assert not error.follows
+    assert not reading.passages[error.index + 1].follows
+
+
+def test_json_tells_a_number_from_a_string_of_digits():
+    result = extract(json.dumps([{"id": 7, "zip": "1"}, {"id": 8, "zip": 1}]), "json")
+    assert result == 'list (2 rows): id | zip\n  7 | "1"\n  8 | 1'
+
+
+@pytest.mark.parametrize("row", ["{}\tacme ltd", "{}|acme ltd", "{}\t\tacme"])
+def test_a_column_of_ids_is_not_taken_for_line_numbers(row):
+    rows = [row.format(n) for n in range(1000, 1003)]
+    reading = read_output("\n".join(rows), count)
+    assert excerpt(reading, range(len(reading.passages))).split("\n") == rows
+
+
+def test_the_fields_beside_a_wrapped_text_are_kept():
+    wrapped = {"id": "DOC-9", "errors": ["partial"], "next_page": "abc", "content": chats.source(1, 90)}
+    assert extract(json.dumps(wrapped), "source", 60).startswith(
+        "id: DOC-9, errors: [partial], next_page: abc"
+    )
+
+
+def test_a_web_page_with_unclosed_tags_keeps_its_text():
+    assert extract("<html><body><p>Rates</p>" + "<a " * 100_000, "html", 10).startswith("Rates")
 
 
 fragments = st.sampled_from(

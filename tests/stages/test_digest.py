@@ -1,9 +1,12 @@
 """What a collection keeps of the text that leaves."""
 
+import json
 import re
 
+import pytest
+
 from tests import chats
-from tests.chats import Session, agent, content, says, step, text_of, work
+from tests.chats import Session, agent, assistant, content, says, step, text_of, user, work
 
 BAR = "\n".join(f"Downloading {n}% |{'█' * (n // 3)}{' ' * (34 - n // 3)}| {n * 13}kB" for n in range(100))
 
@@ -66,6 +69,91 @@ def test_repeated_attempts_are_fused_with_a_true_count():
 
     assert "./start → exit 1, run 5 times, 4 failed" in text
     assert text.count("ERROR: port in use") == 1
+
+
+def test_calls_that_differ_in_any_argument_are_not_counted_together():
+    prod = step("Error: no such unit\nExit code: 1", tool="ssh", host="prod", command="restart api")
+    staging = step("Exit code: 0", tool="ssh", host="staging", command="restart api")
+    text = digest(agent(*prod, *staging, turns=0) + filler(10))
+
+    assert "ssh(host=prod): restart api → exit 1 (" in text
+    assert "ssh(host=staging): restart api → exit 0 (" in text
+
+
+def test_failures_are_a_lower_bound_when_some_runs_gave_no_status():
+    runs = [m for output in ("Error: no rule", "Killed", "ok") for m in step(output, command="./start")]
+    assert "run 3 times, at least 1 failed" in digest(agent(*runs, turns=0) + filler(10))
+
+
+def test_an_error_that_a_search_found_is_not_its_own():
+    search = step("ERROR: disk full", command="grep ERROR app.log")
+    assert "grep ERROR app.log (" in digest(agent(*search, turns=0) + filler(10))
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "state"),
+    [
+        ("rm lib/a.py", "", "Files removed:\n/repo/lib/a.py (turn 2)"),
+        ("rm -r /repo/lib", "", "Files removed:\n/repo/lib (turn 2)\n/repo/lib/a.py (turn 2)"),
+        (
+            "git diff",
+            "diff --git a/lib/a.py b/lib/a.py",
+            "changed:\n/repo/lib/a.py (as git showed at turn 2)",
+        ),
+        (
+            "git diff v1 v2",
+            "diff --git a/lib/a.py b/lib/a.py",
+            "no change seen since:\n/repo/lib/a.py (turn 1)",
+        ),
+        ("sed -i s/a/b/ lib/a.py && make", "Exit code: 2", "may have changed:\n/repo/lib/a.py (turn 2)"),
+        ("python -c \"open('lib/a.py', 'w')\"", "", "may have changed:\n/repo/lib/a.py (turn 2)"),
+        ("git stash", "", "may have changed:\n/repo/lib/a.py (turn 2)"),
+    ],
+)
+def test_the_digest_says_what_became_of_a_file(command, output, state):
+    read = step(chats.source(1), tool="read_file", path="/repo/lib/a.py")
+    assert state in digest(agent(*read, *step(output, command=command), turns=0) + filler(10))
+
+
+def test_a_test_run_never_appears_without_its_outcome():
+    end = ["FAILED tests/test_b.py::test_total - assert 4 == 3", "=== 1 failed, 22 passed in 2.10s ==="]
+    runs = [
+        message
+        for n in range(30)
+        for message in step("\n".join([f"using fixture_{n}.db", *end]), command=f"pytest -k case{n}")
+    ]
+    blocks = [b for b in digest(agent(*runs, turns=0) + filler(10)).split("\n\n") if "pytest -k" in b]
+
+    assert len(blocks) > 1
+    assert all(line in block for block in blocks for line in end)
+
+
+SCRIPT = "import plotting_tools\n\nplotting_tools.save_figure(out_path)"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"<function=editor>\n<parameter=command>create</parameter>\n<parameter=path>a.py</parameter>\n"
+        f"<parameter=file_text>\n{SCRIPT}\n</parameter>\n</function>",
+        json.dumps({"plan": "Plot.", "commands": [{"keystrokes": f"cat > a.py <<EOF\n{SCRIPT}\nEOF\n"}]}),
+    ],
+    ids=["tags", "json"],
+)
+def test_a_call_written_as_text_is_quoted_without_its_markup(reply):
+    text = digest(agent(assistant(reply), user("Observation:\nok"), turns=0) + filler(10))
+
+    assert "you wrote, editing a.py" in text
+    assert SCRIPT in text
+    assert not re.search(r"parameter|function|\\n", text)
+
+
+def test_words_that_only_announce_a_call_are_left_out():
+    said = ["Auditing vendor/bisect.py.", "Good. Now let me read the file:", "The bug is in the upper bound."]
+    reads = [m for words in said for m in step("x = 1", say=words, command="cat vendor/bisect.py")]
+    text = digest(agent(*reads, turns=0) + filler(10))
+
+    assert [words for words in said if words in text] == said[2:]
 
 
 def test_a_newer_view_of_a_file_supersedes_the_older():

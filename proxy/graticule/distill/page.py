@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import json
 import re
+from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
+
+from graticule.distill.skim import Stretch, skim
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|[()][0-9A-Z]|[=>78])")
 _WRAPPER = re.compile(
@@ -21,9 +24,11 @@ _EXIT = re.compile(
     r"with exit|return)[ _](?:code|status):? (-?\d+)\W{0,3}$",
     re.IGNORECASE | re.MULTILINE,
 )
+_PREAMBLE = re.compile(r"(?:Chunk ID|Wall time|Original token count|Exit code): .*|Process exited .*|Output:")
 _GUTTER = re.compile(r" {0,8}(\d{1,7})(?:\t|→|\| ?|: |:$|$)")
 _STREAMS = ("output", "stdout", "stderr", "content", "text", "result", "error")
 _EXIT_KEYS = ("exit_code", "exitCode", "returncode", "return_code")
+_LARGEST_JSON = 3_000_000
 
 
 class Span(NamedTuple):
@@ -40,6 +45,7 @@ class Span(NamedTuple):
     repeats: int = 1
     values: str | None = None
     """The part of the text whose names are worth indexing, if not all of it."""
+    is_prose: bool = False
 
 
 ORDINARY, DECISIVE = 0.4, 1.0
@@ -48,12 +54,25 @@ ORDINARY, DECISIVE = 0.4, 1.0
 @dataclass(frozen=True)
 class Page:
     lines: list[str]
-    """One for each line of the text. Wrappers are blanked, so that the numbers still hold."""
+    """The lines that were read. Wrappers are blanked, so that the numbers still hold."""
     exit_code: int | None = None
     file_lines: list[int | None] | None = None
     """The numbers in the margin of a file view, which `lines` no longer has."""
     path: str = ""
     """The file that the call read, if it read exactly one."""
+    seams: tuple[tuple[int, int], ...] = ()
+    """Where reading resumed in a skimmed text: the index in `lines`, and the line of the text."""
+    siblings: dict[str, Any] | None = None
+    """The other fields of the JSON object that the text came in."""
+
+    def stretch(self, index: int) -> int:
+        """How many seams lie before a line."""
+        return bisect_right(self.seams, index, key=lambda seam: seam[0])
+
+    def number(self, index: int) -> int:
+        """The number of a line in the whole text, from 1."""
+        resumed, line = self.seams[stretch - 1] if (stretch := self.stretch(index)) else (0, 0)
+        return line + index - resumed + 1
 
     @cached_property
     def text(self) -> str:
@@ -73,28 +92,46 @@ class Page:
         return sum(1 for line in self.sample if pattern.search(line)) / max(1, len(self.sample))
 
 
-def unwrapped(text: str) -> tuple[str, int | None]:
-    """Terminal output out of the one-line JSON object that some agents put it in, and its exit code."""
-    value = _parsed(text) if "\n" not in text.strip() else None
+class Unwrapped(NamedTuple):
+    text: str
+    exit_code: int | None = None
+    siblings: dict[str, Any] | None = None
+
+
+def unwrapped(text: str) -> Unwrapped:
+    """Terminal output out of the one-line JSON object that some agents put it in."""
+    value = _parsed(text) if text.lstrip().startswith("{") and "\n" not in text.strip() else None
     if isinstance(value, dict):
-        streams = [value[key] for key in _STREAMS if isinstance(value.get(key), str)]
+        streams = [key for key in _STREAMS if type(value.get(key)) is str]
         holder = value["metadata"] if isinstance(value.get("metadata"), dict) else value
-        code = next((holder[key] for key in _EXIT_KEYS if type(holder.get(key)) is int), None)
-        inner = "\n".join(filter(None, streams))
+        code = next((holder.pop(key) for key in _EXIT_KEYS if type(holder.get(key)) is int), None)
+        inner = "\n".join(filter(None, map(value.pop, streams)))
         if streams and (code is not None or ("\n" in inner and len(inner) > 0.7 * len(text))):
-            return inner, code
-    return text, None
+            return Unwrapped(inner, code, {k: v for k, v in value.items() if v not in (None, "", [], {})})
+    return Unwrapped(text)
 
 
 def page_of(text: str, path: str = "") -> Page:
-    text, code = unwrapped(text)
-    lines = [_shown(line) for line in _ESCAPE.sub("", text).split("\n")]
+    text, code, siblings = unwrapped(text)
+    text = _ESCAPE.sub("", text)
+    stretches = skim(text)
+    if len(stretches) > 1 and len(text) <= _LARGEST_JSON and _parsed(text) is not None:
+        stretches = [Stretch(0, text)]
+    lines: list[str] = []
+    seams = []
+    for stretch in stretches:
+        if lines:
+            lines.append("")  # Keeps a block from spanning the seam.
+            seams.append((len(lines), stretch.line))
+        lines += map(_shown, stretch.text.split("\n"))
+    preamble = lines.index("Output:") + 1 if "Output:" in lines[:8] else 0
     # Only at the edges, where a harness writes it: the same words inside a log are about something else.
-    edges = "\n".join(line[:200] for line in lines[:3] + lines[-2:])
+    edges = "\n".join(line[:200] for line in lines[: preamble or 3] + lines[-2:])
     if code is None and (stated := _EXIT.search(edges)):
         code = int((stated[1] or stated[2])[:12])
+    lines[:preamble] = ["" if _PREAMBLE.fullmatch(line) else line for line in lines[:preamble]]
     _blank_wrappers(lines)
-    return Page(lines, code, _strip_gutter(lines), path)
+    return Page(lines, code, _strip_gutter(lines), path, tuple(seams), siblings)
 
 
 def _parsed(text: str) -> Any:
@@ -133,8 +170,18 @@ def _strip_gutter(lines: list[str]) -> list[int | None] | None:
     gutters = [_GUTTER.match(line) for line in lines]
     numbers = [int(gutter[1]) if gutter else None for gutter in gutters]
     counting = sum(1 for a, b in pairwise(numbers) if a is not None and b == a + 1)
-    worded = sum(1 for gutter, line in zip(gutters, lines, strict=True) if gutter and line[gutter.end() :])
-    if worded < 3 or counting < 0.6 * sum(1 for line in lines if line):
+    numbered = [(g[0], line[g.end() :]) for g, line in zip(gutters, lines, strict=True) if g]
+    worded = sum(1 for _, rest in numbered if rest)
+    if worded < 3 or counting < 0.6 * sum(1 for line in lines if line) or not _is_margin(numbered):
         return None
     lines[:] = [line[g.end() :] if g else line for g, line in zip(gutters, lines, strict=True)]
     return numbers
+
+
+def _is_margin(numbered: list[tuple[str, str]]) -> bool:
+    """A column of ids counts up too, but it is not padded, and its rows are never blank or indented."""
+    if any(gutter.endswith("→") or (gutter[0] == " " and gutter[-1] == "\t") for gutter, _ in numbered):
+        return True
+    if len({rest.count("\t") for _, rest in numbered}) == 1 and "\t" in numbered[0][1]:
+        return False
+    return any(not rest[:1].strip() for _, rest in numbered)

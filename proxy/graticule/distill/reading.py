@@ -10,22 +10,26 @@ from functools import cached_property
 from math import log2
 
 from graticule.core.conversation import Count, Message
-from graticule.distill import words
+from graticule.distill import speech, words
+from graticule.distill.alarms import is_error, is_severe
 from graticule.distill.blocks import blocks
-from graticule.distill.kinds import KINDS, prose, source
-from graticule.distill.kinds.log import is_error
+from graticule.distill.kinds import KINDS, json, tests
 from graticule.distill.page import DECISIVE, Page, Span, page_of
 
 PLAIN = "text"
 """The kind for reading lines blindly."""
 SPEECH = "message"
 
-_REPLACED = re.compile(r"old|search|original", re.IGNORECASE)
 _LONGEST = 600
 _MOST_PASSAGES = 3000
 _BREAK = re.compile(r".*(?:[.!?]\s|[。！？\n])|.*[\s,;，、]", re.DOTALL)
 _RUN = re.compile(r"(\S)\1{7,}")
-_REFUSAL = re.compile(r"\s*(?:<tool_use_error>|error\b|failed\b|could not\b|the user doesn't want)", re.I)
+_REFUSAL = re.compile(
+    r"<tool_use_error>|error(?:$|:| (?:\w+ing|in|while) .*:)|(?:failed to|could not) |the user doesn't want",
+    re.I,
+)
+_UNREADABLE = re.compile(r"tool_use_error|not (?:found|exist)|no such|denied|exceeds|invalid|ENOENT", re.I)
+_BLIND_TO_ERRORS = ("search", "listing", "prose")
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +77,7 @@ class Reading:
     def status(self) -> str:
         if self.exit_code is not None:
             return f"exit {self.exit_code}"
-        return "failed" if self.failed else ""
+        return "" if not self.failed else "tests failed" if self.kind == "tests" else "failed"
 
     @cached_property
     def decisive(self) -> Passage | None:
@@ -83,53 +87,57 @@ class Reading:
             return best
         return best if self.failed and best and best.tokens < 80 else None
 
+    @cached_property
+    def verdict(self) -> frozenset[int]:
+        """The passages that say how it went: the decisive one, and with failed tests one of the failures."""
+        failures = [p for p in self.passages if DECISIVE <= p.salience <= tests.FAILURE]
+        failure = max(reversed(failures), key=lambda passage: passage.salience, default=None)
+        shown = (self.decisive, failure if self.failed and self.kind == "tests" else None)
+        return frozenset(passage.index for passage in shown if passage)
+
 
 def read_output(text: str, count: Count, kind: str | None = None, path: str = "") -> Reading:
     page = page_of(text, path)
-    kind = kind or next(name for name, reader in KINDS.items() if reader.matches(page))
+    kind = kind or next((name for name, reader in KINDS.items() if reader.matches(page)), "log")
     spans = list(KINDS[kind].spans(page)) if kind in KINDS else []
     spans = spans or [Span(a, b, 0.4) for a, b in blocks(page.lines, 0, len(page.lines), 5)]
-    refused = len(page.text) < 2000 and bool(_REFUSAL.match(page.text))
-    failed = refused if page.exit_code is None else page.exit_code != 0
-    passages = _passages(page, sorted(spans, key=lambda span: span.start), count, frozenset())
-    return Reading(kind, passages, len(page.lines), page.exit_code, failed)
+    if kind in _BLIND_TO_ERRORS:
+        spans = [_raised_if_severe(page, span) for span in spans]
+    failed = _is_refusal(page) if page.exit_code is None else page.exit_code != 0
+    passages = _passages(page, [*json.siblings(page), *sorted(spans, key=lambda span: span.start)], count)
+    line_count = page.number(len(page.lines) - 1)
+    return Reading(
+        kind, passages, line_count, page.exit_code, failed or (kind == "tests" and tests.failed(page))
+    )
 
 
 def read_speech(message: Message, count: Count) -> Reading:
-    """What a human or the model wrote: prose and code, then the arguments of any calls."""
-    page = Page(message.readable.split("\n"))
-    spoken = message.text.count("\n") + 1 if message.text else 0
-    spans = [*prose.paragraphs(page, 0, spoken), *_arguments(page, message, spoken)]
-    worded = frozenset(prose.worded_lines(page, spoken))
-    return Reading(SPEECH, _passages(page, spans, count, worded), len(page.lines))
+    page, spans = speech.laid_out(message)
+    return Reading(SPEECH, _passages(page, spans, count), len(page.lines))
 
 
-def _arguments(page: Page, message: Message, line: int) -> Iterator[Span]:
-    """Follows the layout of `Message.readable`. A value of several lines is shown under its key."""
-    for call in message.calls:
-        yield Span(line, line + 1, 0.01, lead=True, text="")
-        line += 1 + call.name.count("\n")
-        for key, value in call.fields():
-            start, line = line, line + 1 + key.count("\n")
-            # Text that an edit replaced is no longer in the file.
-            weight = 0.3 if _REPLACED.match(key) else 1
-            if "\n" not in value:
-                yield Span(start, line, 0.4 * weight * min(1, len(value) / 24))
-                continue
-            if key:
-                yield Span(start, line, 0.01, lead=True)
-            start, line = line - (not key), line + value.count("\n") + bool(key)
-            yield from (s._replace(salience=s.salience * weight) for s in source.regions(page, start, line))
-            yield Span(line - 1, line, 0, lead=True, text="")
+def _raised_if_severe(page: Page, span: Span) -> Span:
+    return span._replace(salience=0.9) if any(map(is_severe, page.lines[span.start : span.stop])) else span
 
 
-def _passages(page: Page, spans: list[Span], count: Count, worded: frozenset[int]) -> tuple[Passage, ...]:
+def _is_refusal(page: Page) -> bool:
+    """Whether a tool that gives no exit code answered with an error message, and little else."""
+    line = page.text.lstrip().partition("\n")[0].rstrip()
+    if len(page.text) > 2000 or page.file_lines or not _REFUSAL.match(line):
+        return False
+    if line.lower().startswith("error:") and not is_error(line):
+        return False
+    # A file may well begin with an error of its own.
+    return not page.path or page.path.rpartition("/")[2] in line or bool(_UNREADABLE.search(line))
+
+
+def _passages(page: Page, spans: list[Span], count: Count) -> tuple[Passage, ...]:
     pieces = list(_pieces(page, spans))
     kept: Iterable[int] = range(len(pieces))
     if len(pieces) > _MOST_PASSAGES:
         kept = sorted(heapq.nlargest(_MOST_PASSAGES, kept, lambda i: _worth(pieces[i][0], i, len(pieces))))
     passages: list[Passage] = []
-    lead, previous = None, -1
+    lead, previous, stretch = None, -1, 0
     for order in kept:
         span, text, continues = pieces[order]
         if span.lead:
@@ -138,23 +146,23 @@ def _passages(page: Page, spans: list[Span], count: Count, worded: frozenset[int
             passages.append(
                 Passage(
                     index=len(passages),
-                    first=span.start + 1 if span.stop else 0,
-                    last=span.stop,
+                    first=page.number(span.start) if span.stop else 0,
+                    last=page.number(span.stop - 1) if span.stop else 0,
                     file_line=page.file_lines[span.start] if page.file_lines and span.stop else None,
                     text=text,
                     tokens=count(text) + 1,
                     salience=span.salience,
                     noise=_noise(text, span.repeats),
                     lead=lead,
-                    follows=order == previous + 1,
+                    follows=order == previous + 1 and page.stretch(span.start) == stretch,
                     continues=continues,
-                    is_prose=span.start in worded,
+                    is_prose=span.is_prose,
                     names=words.names(text if span.values is None else span.values),
                     lines=words.quotable_lines(text),
                 )
             )
             lead = len(passages) - 1 if span.lead else lead
-            previous = order
+            previous, stretch = order, page.stretch(span.start)
         elif previous == order - 1:
             previous = order
     return tuple(passages)
@@ -179,7 +187,9 @@ def _pieces(page: Page, spans: list[Span]) -> Iterator[tuple[Span, str, bool]]:
             body = piece.removesuffix("\n")
             place = (line, line + body.count("\n") + 1) if span.text is None else (span.start, span.stop)
             salience = span.salience if not start else 0.9 if is_error(body) else min(span.salience, 0.3)
-            part = Span(*place, salience, lead=span.lead and not start, repeats=span.repeats)
+            part = Span(
+                *place, salience, lead=span.lead and not start, repeats=span.repeats, is_prose=span.is_prose
+            )
             yield part, body, start > 0 and text[start - 1] != "\n"
             start, line = start + len(piece), line + piece.count("\n")
 

@@ -8,7 +8,20 @@ from functools import lru_cache
 
 import regex
 
-_CANDIDATE = re.compile(r"(?<![A-Za-z0-9_])[A-Za-z0-9_][A-Za-z0-9_./@-]{3,159}")
+_CANDIDATE = re.compile(
+    r"\b[A-Za-z]:\\[\w\\.-]{3,159}"
+    r"""|(?:(?<![^\s"'`(\[=,])(?:(?:~|\.\.)?/\.?|\.|@(?=[\w-]{1,60}/))|(?<![A-Za-z0-9_])(?!(?<=\\)[nrt]))"""
+    r"[A-Za-z0-9_][A-Za-z0-9_./@-]{3,159}"
+)
+_ESCAPED = re.compile(r'\\n(?![a-z])|\\"')
+_ESCAPE = re.compile(r"(\b[A-Za-z]:\\[\w\\.-]+)|\\[nrt]")
+_MARGIN = re.compile(r"^\d{1,7}(?:[\t→]|[:-](?!\d))\s*")
+_INCIDENTAL = re.compile(
+    r"0?123456\d*|0x[\da-f]{8,}|\d+(?:\.\d+)?[A-Za-z]{1,3}"  # Filler, addresses, quantities.
+    r"|(?!\d+(?:\.\d+){3}$|\d{4}-\d\d-\d\d$|[\da-f]{8}-)\d+[.-]\d.*"  # Versions and ranges; not hosts or dates.
+    r"|[sy]/.*|[\d/]+/[\d/]+|.*\.(?:deb|whl|metadata|pyc)"  # Pieces of sed scripts, ratios, build products.
+)
+_CHARACTER_CLASS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 _STRUCTURED = re.compile(r"[_/@0-9]|[A-Za-z]\.[A-Za-z]|[a-z][A-Z]")
 _MEASURE = re.compile(r"[\d.]+(?:[kKMGT]i?B?|[mun]?s|it|B)(?:/s|/it)?")
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -28,17 +41,31 @@ _FUNCTION_WORDS = frozenset(
 
 def names(text: str) -> tuple[str, ...]:
     """Paths, symbols and ids: words whose shape shows that they must be reproduced exactly."""
+    if "\\" in text and _ESCAPED.search(text):
+        # Elsewhere `\new_file` may be a path or a line break, so it gives no name at all.
+        text = _ESCAPE.sub(lambda found: found[1] or " ", text)
     found = dict.fromkeys(word.rstrip("./@-") for word in _CANDIDATE.findall(text))
     return tuple(word for word in found if len(word) >= 5 and _is_name(word))
 
 
 def _is_name(word: str) -> bool:
-    return bool(_STRUCTURED.search(word)) and not _MEASURE.fullmatch(word)
+    return bool(_STRUCTURED.search(word) and word.strip("_./-")) and not _MEASURE.fullmatch(word)
+
+
+def is_incidental(name: str) -> bool:
+    """Whether it is a quantity, a version or a piece of a key: something that means nothing in a list."""
+    if _INCIDENTAL.fullmatch(name):
+        return True
+    # Words are longer than the runs of one case that random characters make.
+    runs = _CHARACTER_CLASS.findall(name)
+    mixed = name not in (name.lower(), name.upper()) and not any(mark in name for mark in "._-")
+    return mixed and len(name) >= 12 and len(name) < 2.8 * len(runs)
 
 
 def quotable_lines(text: str) -> tuple[str, ...]:
-    """Lines long enough that meeting one twice is no accident."""
-    return tuple(line for raw in text.split("\n") if len(line := raw.strip()) >= 20)
+    """Lines long enough that meeting one twice is no accident, without a line number or code quotes."""
+    bare = (_MARGIN.sub("", line.strip().strip("`")) for line in text.split("\n"))
+    return tuple(line for line in bare if len(line) >= 20)
 
 
 def terms(text: str) -> Iterator[str]:

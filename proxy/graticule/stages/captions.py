@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from graticule.core.conversation import Voice
 from graticule.core.draft import Draft
-from graticule.stages.ledger import Ledger
-from graticule.stages.sources import OUTPUTS, action_behind, reading_of
+from graticule.distill.action import action_of
+from graticule.stages.ledger import Ledger, has_failed
+from graticule.stages.sources import OUTPUTS, action_behind, reading_of, written_call
 
 
 def caption(draft: Draft, position: int, date: str = "") -> str:
@@ -16,19 +17,35 @@ def caption(draft: Draft, position: int, date: str = "") -> str:
         what = action.gist if action else "output"
         what += f" → {facts}" if (facts := outcome(draft, position)) else ""
     else:
-        what = "the user wrote" if item.label.voice is Voice.HUMAN else "you wrote"
+        what = (
+            "the user wrote" if item.label.voice is Voice.HUMAN else "you wrote" + _editing(draft, position)
+        )
     return f"[{when}] {what} ({draft.history[position].handle})"
+
+
+def _editing(draft: Draft, position: int) -> str:
+    """Names the file that the code below the caption was meant for."""
+    message = draft.history[position]
+    calls = message.calls or filter(None, [written_call(draft, position)])
+    paths = message.memo("edits", lambda: [path for call in calls for path in action_of(call).changes])
+    return f", editing {paths[0].rpartition('/')[2]}" if len(set(paths)) == 1 else ""
 
 
 def outcome(draft: Draft, position: int) -> str:
     """The status, how often the call was made, and whether what it showed still holds."""
     ledger, action, policy = draft.carried(Ledger), action_behind(draft, position), draft.policy
-    facts, turn = [reading_of(draft, position).status], draft.item(position).turn
-    attempt = ledger.attempts.get(action.gist) if action and policy.simplify.aggregate else None
+    reading, turn = reading_of(draft, position), draft.item(position).turn
+    facts = [reading.status] if reading.exit_code is not None or has_failed(draft, position) else []
+    attempt = ledger.attempts.get(action.key) if action and policy.simplify.aggregate else None
     if attempt and attempt.position == position and attempt.runs > 1:
-        facts.append(f"run {attempt.runs} times" + f", {attempt.failures} failed" * bool(attempt.failures))
-    elif attempt and action and action.is_complete and draft.item(attempt.position).turn > turn:
+        facts.append(f"run {attempt.runs} times")
+        if attempt.failures:
+            facts.append(f"{'at least ' * bool(attempt.unknown)}{attempt.failures} failed")
+    elif attempt and draft.item(attempt.position).turn > turn:
         facts.append(f"run again at turn {draft.item(attempt.position).turn}")
-    if policy.layer.reconnaissance and (changed := ledger.changed_after(draft, position)):
-        facts.append(f"stale: changed at turn {changed}")
-    return ", ".join(filter(None, facts))
+    if policy.layer.reconnaissance and (files := ledger.shown_in(draft, position)):
+        if (changed := max(file.changed for file in files)) > position:
+            facts.append(f"stale: changed at turn {draft.item(changed).turn}")
+        elif (doubted := max(file.doubted for file in files)) > position:
+            facts.append(f"perhaps changed at turn {draft.item(doubted).turn}")
+    return ", ".join(facts)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
 from graticule.core.conversation import Voice
 from graticule.core.draft import Draft
 from graticule.core.edits import Resolution
 from graticule.distill.excerpt import GAP_TOKENS, added_by, best, excerpt
-from graticule.distill.page import DECISIVE
 from graticule.distill.reading import Passage
 from graticule.distill.words import names
 from graticule.stages.attention import Attention
@@ -20,6 +20,7 @@ from graticule.stages.sources import action_behind, reading_of
 from graticule.stages.tenure import Quotes
 from graticule.stages.window import SIGNATURE_TOKENS
 
+_KEYED = re.compile(r"[\w-]+: (.+)")
 _NAME_TOKENS = 12
 """What a name may cost at the least score. One that needs a caption of its own must score more."""
 
@@ -39,15 +40,24 @@ class Exhibits(dict[int, Exhibit]):
         super().__init__()
         self._draft = draft
         self._floor = draft.policy.awe.min_score
-        self._captions: dict[int, int] = {}
+        self._openings: dict[int, int] = {}
         self._quoted = {quote.position for quote in draft.carried(Quotes).shown}
 
     def _opening_cost(self, position: int) -> int:
         if position in self:
             return 0
-        if position not in self._captions:
-            self._captions[position] = self._draft.count(caption(self._draft, position)) + 4
-        return self._captions[position]
+        if position not in self._openings:
+            passages = reading_of(self._draft, position).passages
+            verdict = sum(passages[index].tokens + GAP_TOKENS for index in self._verdict(position))
+            self._openings[position] = self._draft.count(caption(self._draft, position)) + 4 + verdict
+        return self._openings[position]
+
+    def _verdict(self, position: int) -> set[int]:
+        """A run that went wrong, and any test run, never appears without the lines that say how it went."""
+        reading = reading_of(self._draft, position)
+        unsure = reading.exit_code is None and reading.kind == "log"
+        telling = reading.failed or unsure or reading.kind in ("tests", "traceback")
+        return set(reading.verdict) if telling else set()
 
     def _is_open(self, position: int) -> bool:
         """Whether more of this message may be shown: in the digest, or in its own place."""
@@ -71,23 +81,16 @@ class Exhibits(dict[int, Exhibit]):
             share = (allowance - spent) * 2 // (3 * max(1, len(unread) - order - 1)) - opening
             if share > 0 and position not in self._quoted:
                 reading = reading_of(draft, position)
-                self[position] = Exhibit(
-                    Resolution.EXTRACT, "the model has not read it", best(reading, share)
-                )
-                spent += opening + draft.count(excerpt(reading, self[position].passages))
+                passages = best(reading, share, chosen=self._verdict(position))
+                self[position] = Exhibit(Resolution.EXTRACT, "the model has not read it", passages)
+                spent += opening + draft.count(excerpt(reading, passages - self._verdict(position)))
         return spent
 
     def _cut(self, position: int, tokens: int, why: str) -> Exhibit:
         reading = reading_of(self._draft, position)
         if tokens <= SIGNATURE_TOKENS:
-            return Exhibit(Resolution.SIGNATURE, why, self._decisive(position))
+            return Exhibit(Resolution.SIGNATURE, why, set(reading.verdict))
         return Exhibit(Resolution.EXTRACT, why, best(reading, tokens - SIGNATURE_TOKENS))
-
-    def _decisive(self, position: int) -> set[int]:
-        """The last error, and with a test run its tally too."""
-        reading = reading_of(self._draft, position)
-        errors = [p for p in reading.passages if p.salience == DECISIVE and reading.kind == "tests"]
-        return {passage.index for passage in (reading.decisive, *errors[-1:]) if passage}
 
     def add_signatures(self, allowance: int) -> int:
         """What was tried, and above all what failed when it was last tried."""
@@ -104,8 +107,10 @@ class Exhibits(dict[int, Exhibit]):
     def _sign(self, position: int, allowance: int, why: str) -> int:
         if position in self or position in self._quoted or position in self._draft.view.entries:
             return 0
-        reading, passages = reading_of(self._draft, position), self._decisive(position)
-        cost = self._opening_cost(position) + sum(reading.passages[i].tokens + GAP_TOKENS for i in passages)
+        reading = reading_of(self._draft, position)
+        passages = set(reading.verdict)
+        extra = sum(reading.passages[i].tokens + GAP_TOKENS for i in passages - self._verdict(position))
+        cost = self._opening_cost(position) + extra
         if cost > allowance:
             return 0
         self[position] = Exhibit(Resolution.SIGNATURE, why, passages)
@@ -116,10 +121,11 @@ class Exhibits(dict[int, Exhibit]):
         draft = self._draft
         if draft.label(position).voice is not Voice.MODEL or passage.is_prose or "\n" in passage.text:
             return None
-        value = passage.text.partition(": ")[2] if draft.history[position].calls else passage.text
+        keyed = _KEYED.fullmatch(passage.text)
+        value = keyed[1] if keyed else passage.text
         for result in range(position + 1, min(draft.end, position + 2 + len(draft.history[position].calls))):
             action = action_behind(draft, result) if draft.item(result).exchange == position else None
-            if value and action and value in action.gist:
+            if action and _bare(value) in _bare(action.gist):
                 return result
         return None
 
@@ -135,14 +141,14 @@ class Exhibits(dict[int, Exhibit]):
         return spent
 
     def _add(self, position: int, passage: Passage, allowance: int, why: str) -> int:
-        exhibit = self.get(position) or Exhibit(Resolution.EXTRACT, why)
+        exhibit = self.get(position) or Exhibit(Resolution.EXTRACT, why, self._verdict(position))
         reading = reading_of(self._draft, position)
         # A policy edit may have changed how the message is read since the passage was pooled.
         if reading.passages[passage.index : passage.index + 1] != (passage,):
             return 0
         added, cost = added_by(reading, passage, exhibit.passages)
         cost += self._opening_cost(position)
-        if not added or cost > allowance:
+        if (not added and position in self) or cost > allowance:
             return 0
         if exhibit.resolution is not Resolution.EXTRACT:
             exhibit.resolution, exhibit.why = Resolution.EXTRACT, why
@@ -166,8 +172,12 @@ class Exhibits(dict[int, Exhibit]):
             if spent + cost <= allowance and score * _NAME_TOKENS >= self._floor * cost:
                 spent += cost
                 if position not in self:
-                    self[position] = Exhibit(Resolution.INDEX, "holds names that are in use")
-                    seen.update(part for shown in names(caption(draft, position)) for part in _parts(shown))
+                    self[position] = Exhibit(
+                        Resolution.INDEX, "holds names that are in use", self._verdict(position)
+                    )
+                    opening = excerpt(reading_of(draft, position), self[position].passages)
+                    shown = names(f"{caption(draft, position)}\n{opening}")
+                    seen.update(part for other in shown for part in _parts(other))
                 self[position].names += [name] * (name not in seen)
                 seen.update(_parts(name))
         return spent
@@ -180,6 +190,10 @@ class Exhibits(dict[int, Exhibit]):
         texts = [state, *(q.text for q in draft.carried(Quotes).shown), *(caption(draft, p) for p in self)]
         found = {name for passage in passages for name in passage.names}.union(names("\n".join(texts)))
         return {part for name in found for part in _parts(name)}
+
+
+def _bare(text: str) -> str:
+    return "".join(text.split())
 
 
 def _parts(name: str) -> list[str]:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import heapq
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from graticule.core.draft import Draft
+from graticule.distill.reading import SPEECH, Passage, Reading
+from graticule.distill.words import is_incidental
 from graticule.stages.sources import reading_of
 from graticule.stages.usage import Usage
 
@@ -16,6 +19,15 @@ _REMEMBERED = 4000
 _PLACES = 6
 _NOISY = 4
 """In lines that repeat this much, a name is a counter or a timestamp unless someone has used it."""
+_ROUTINE = 0.15
+"""The salience of library frames, generated files and tests that passed."""
+_RECORDS = ("json", "table")
+"""Kinds in which a value of any shape may be an id."""
+_RUNS = ("log", "tests", "traceback", "listing")
+_ALTERNATIVES = re.compile(r"[A-Za-z]+(?:/[A-Za-z]+)+")
+"""In a sentence, and/or is not a path."""
+_NAMES_IN_A_RUN = 30
+"""A run that prints more names than this is listing packages or files, and each matters the less."""
 
 
 class Sighting(NamedTuple):
@@ -40,10 +52,14 @@ class Gazetteer:
     ) -> Gazetteer:
         sightings, used = dict(self.sightings), draft.carried(Usage).uses
         for position in arrivals:
-            for passage in reading_of(draft, position).passages:
-                salience = passage.salience / passage.noise
+            reading = reading_of(draft, position)
+            crowd = max(1, len(reading.names) / _NAMES_IN_A_RUN) if reading.kind in _RUNS else 1
+            for passage in reading.passages:
+                salience = passage.salience / passage.noise / crowd
                 for name in passage.names:
-                    if passage.noise > _NOISY and name not in used:
+                    # To write a name is to use it once, which says nothing in its favour.
+                    uses = (used[name].times if name in used else 0) - (reading.kind == SPEECH)
+                    if uses <= 0 and _is_clutter(reading, passage, name):
                         continue
                     places, best = sightings.get(name) or ((), 0.0)
                     if position not in places:
@@ -51,3 +67,11 @@ class Gazetteer:
         scores = {name: score(name, sighting) for name, sighting in sightings.items()}
         kept = heapq.nlargest(_REMEMBERED, scores, scores.__getitem__)
         return Gazetteer({name: sightings[name] for name in kept}, tuple(scores[name] for name in kept))
+
+
+def _is_clutter(reading: Reading, passage: Passage, name: str) -> bool:
+    if passage.noise > _NOISY or passage.salience <= _ROUTINE:
+        return True
+    if passage.is_prose and _ALTERNATIVES.fullmatch(name):
+        return True
+    return reading.kind not in _RECORDS and is_incidental(name)

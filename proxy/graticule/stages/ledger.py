@@ -7,68 +7,67 @@ from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from graticule.core.draft import Draft
+from graticule.distill.action import Action
+from graticule.distill.files import File, Files
+from graticule.distill.kinds.diff import changed_paths
+from graticule.distill.page import unwrapped
 from graticule.stages.sources import OUTPUTS, action_behind, reading_of
 
-T = TypeVar("T")
+K = TypeVar("K")
+V = TypeVar("V")
 _REMEMBERED = 300
-
-
-class File(NamedTuple):
-    read: int | None = None
-    changed: int | None = None
-    """Positions of the latest result that read it, and that changed it."""
-
-    @property
-    def is_stale(self) -> bool:
-        return self.read is not None and self.changed is not None and self.changed > self.read
+_TITLES = _CHANGED, _REMOVED, _DOUBTED, _READ = (
+    "Files changed:",
+    "Files removed:",
+    "Files that may have changed:",
+    "Files read, with no change seen since:",
+)
 
 
 class Attempt(NamedTuple):
-    runs: int
-    failures: int
     position: int
+    runs: int = 0
+    failures: int = 0
+    unknown: int = 0
+    """Runs whose output did not say how they went."""
 
 
 @dataclass(frozen=True)
 class Ledger:
     end: int = 0
-    files: dict[str, File] = field(default_factory=dict)
-    attempts: dict[str, Attempt] = field(default_factory=dict)
-    """By gist. Both tables hold the least recent first."""
+    files: Files = field(default_factory=Files)
+    attempts: dict[bytes, Attempt] = field(default_factory=dict)
+    """By the action's key. Both tables hold the least recent first."""
     rereads: float = 0
     """Unchanged files that were read again after their view had left. Halves at each collection."""
 
     def updated(self, draft: Draft) -> Ledger:
-        files, attempts, rereads = dict(self.files), dict(self.attempts), self.rereads / 2
+        files, attempts, rereads = Files(self.files), dict(self.attempts), self.rereads / 2
         for position in range(self.end, draft.end):
             if draft.label(position).voice not in OUTPUTS or not (action := action_behind(draft, position)):
                 continue
-            failed = reading_of(draft, position).failed
-            old = attempts.pop(action.gist, Attempt(0, 0, position))
-            # A gist that was cut short may stand for different calls, which must not be counted as one.
-            old = old if action.is_complete else Attempt(0, 0, position)
-            attempts[action.gist] = Attempt(old.runs + 1, old.failures + failed, position)
-            if failed:
-                continue
-            for path in action.changes:
-                files[path] = files.pop(path, File())._replace(changed=position)
-            for path in action.reads:
-                file = files.pop(path, File())
-                rereads += old.runs > 0 and not file.is_stale and old.position not in draft.view.entries
-                files[path] = file._replace(read=position)
-        return Ledger(draft.end, _latest(files), _latest(attempts), rereads)
+            old, failed = attempts.pop(action.key, Attempt(position)), has_failed(draft, position)
+            unknown = not failed and reading_of(draft, position).exit_code is None
+            attempts[action.key] = Attempt(
+                position, old.runs + 1, old.failures + failed, old.unknown + unknown
+            )
+            _record_changes(files, draft, position, action)
+            for path in () if failed else action.reads:
+                if path not in action.removes:
+                    gone = old.runs > 0 and old.position not in draft.view.entries
+                    rereads += gone and not files.of(path).is_stale
+                    files.note(path, read=position, removed=False)
+        return Ledger(draft.end, Files(_latest(files)), _latest(attempts), rereads)
 
-    def changed_after(self, draft: Draft, position: int) -> int | None:
-        """The turn at which a file that this output shows was last changed, if that came later."""
+    def shown_in(self, draft: Draft, position: int) -> list[File]:
+        """What is known by now of the files that this output shows."""
         action = action_behind(draft, position)
-        changes = (self.files.get(path, File()).changed for path in (action.reads if action else ()))
-        latest = max((change for change in changes if change is not None), default=position)
-        return draft.item(latest).turn if latest > position else None
+        return [self.files.of(path) for path in action.reads] if action else []
 
     def superseded_by(self, draft: Draft, position: int) -> int | None:
         """A later result of the very same call, if it shows the same file or says the same."""
         action = action_behind(draft, position)
-        attempt = self.attempts.get(action.gist) if action and action.is_complete else None
+        attempt = self.attempts.get(action.key) if action else None
         if not action or not attempt or attempt.position <= position:
             return None
         same = draft.history[attempt.position].text == draft.history[position].text
@@ -77,21 +76,58 @@ class Ledger:
 
     def summary(self, draft: Draft, allowance: int) -> str:
         """The most recent files that fit, those that were changed first."""
-        changed: list[str] = []
-        read: list[str] = []
-        latest_first = list(reversed(self.files.items()))
-        for path, file in sorted(latest_first, key=lambda entry: entry[1].changed is None):
-            if file.changed is not None:
-                stale = ", not read since" if file.is_stale else ""
-                line = f"{path} (turn {draft.item(file.changed).turn}{stale})"
-            else:
-                line = f"{path} (turn {draft.item(file.read or 0).turn})"
+        entries = [(path, *_standing(draft, file)) for path, file in reversed(self.files.items())]
+        groups: dict[str, list[str]] = {title: [] for title in _TITLES}
+        for path, title, when in sorted(entries, key=lambda entry: entry[1] != _CHANGED):
+            line = f"{path} ({when})"
             if (allowance := allowance - draft.count(line) - 1) < 0:
                 break
-            (read if file.changed is None else changed).append(line)
-        groups = (("Files changed:", changed), ("Files read, with no change seen since:", read))
-        return "\n".join(line for title, lines in groups if lines for line in (title, *sorted(lines)))
+            groups[title].append(line)
+        return "\n".join(line for title, lines in groups.items() if lines for line in (title, *sorted(lines)))
 
 
-def _latest(table: dict[str, T]) -> dict[str, T]:
+def has_failed(draft: Draft, position: int) -> bool:
+    """An error that a search or a pager printed belongs to the text, unless an exit code says otherwise."""
+    reading, action = reading_of(draft, position), action_behind(draft, position)
+    return bool(reading.exit_code) if action and action.relays else reading.failed
+
+
+def _record_changes(files: Files, draft: Draft, position: int, action: Action) -> None:
+    reading = reading_of(draft, position)
+    for pattern in action.suspects:
+        files.suspect(pattern, position)
+    troubled = bool(reading.exit_code or (reading.exit_code is None and (reading.failed or reading.decisive)))
+    if action.does_more and troubled:
+        # Nothing tells at which of its steps a command went wrong.
+        for path in (*action.removes, *action.changes):
+            files.note(path, doubted=position)
+    elif action.does_more or not reading.failed:
+        for path in action.removes:
+            files.remove(path, position)
+        for path in action.changes:
+            files.change(path, position)
+    if action.surveys:
+        for path in changed_paths(unwrapped(draft.history[position].text).text):
+            files.suspect(path, position)
+            files.note(path, differed=position)
+
+
+def _standing(draft: Draft, file: File) -> tuple[str, str]:
+    """The title to list a file under, and since when."""
+
+    def turn(position: int) -> str:
+        return f"turn {draft.item(position).turn}"
+
+    if file.removed:
+        return (
+            (_DOUBTED, turn(file.doubted)) if file.doubted > file.changed else (_REMOVED, turn(file.changed))
+        )
+    if file.changed >= 0:
+        return _CHANGED, turn(file.changed) + ", not read since" * file.is_stale
+    if file.differed >= 0:
+        return _CHANGED, f"as git showed at {turn(file.differed)}"
+    return (_DOUBTED, turn(file.doubted)) if file.doubted > file.read else (_READ, turn(file.read))
+
+
+def _latest(table: dict[K, V]) -> dict[K, V]:
     return dict(islice(table.items(), max(0, len(table) - _REMEMBERED), None))

@@ -34,10 +34,10 @@ KINDS: dict[str, Reader] = {
     "tests": tests,
     "search": search,
     "traceback": traceback,
+    "log": log,
     "source": source,
     "table": table,
     "listing": listing,
     "prose": prose,
-    "log": log,
 }
 """In the order in which they are tried. Anything else is read as a log."""

@@ -10,11 +10,17 @@ from graticule.distill.blocks import blocks
 from graticule.distill.page import Page, Span
 
 _HUNK = re.compile(r"@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@")
+_CHANGED = re.compile(r"^(?:diff --git a/\S+ b/|\tmodified: +| M )(\S+)$", re.MULTILINE)
 
 
 def matches(page: Page) -> bool:
     marked = sum(line[0] in "+- @" for line in page.sample)
     return marked > len(page.sample) / 2 and any(_HUNK.match(line) for line in page.lines)
+
+
+def changed_paths(text: str) -> list[str]:
+    """The files that `git diff` or `git status` lists as changed."""
+    return _CHANGED.findall(text[:1_000_000])[:300]
 
 
 def spans(page: Page) -> Iterator[Span]:

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
-from html.parser import HTMLParser
+from html import unescape
 
-from graticule.distill.kinds.log import is_error
+from graticule.distill.alarms import is_error
 from graticule.distill.page import Page, Span
 
 _DOCUMENT = re.compile(r"<(?:!doctype html|html|body)\b", re.IGNORECASE)
-_UNSEEN = {"script", "style", "svg", "noscript", "template"}
+# The standard library's parser takes quadratic time on unclosed tags. This never looks past the next `<`.
+_TOKEN = re.compile(
+    r"<!--.*?(?:-->|\Z)|<(?P<raw>script|style)\b.*?(?:</(?P=raw)\s*>|\Z)|<[!?][^<>]*+>"
+    r"""|<(?P<closing>/?)(?P<tag>[a-z][\w:-]*+)(?P<attributes>(?:"[^"<]*+"|[^<>])*+)>|(?P<text><?[^<]*)""",
+    re.IGNORECASE | re.DOTALL,
+)
+_LINK = re.compile(r"""\bhref=["']?([^"'\s]+)""", re.IGNORECASE)
+_UNSEEN = {"svg", "noscript", "template"}
 _CHROME = {"nav", "footer", "aside"}
 _INLINE = {"a", "b", "i", "em", "strong", "span", "code", "small", "sup", "sub", "td", "th"}
 _SALIENCE = {"title": 0.9, "h1": 0.8, "h2": 0.7, "h3": 0.6}
@@ -22,32 +28,38 @@ def matches(page: Page) -> bool:
 
 
 def spans(page: Page) -> list[Span]:
-    parser = _Text()
-    with suppress(AssertionError):  # How the parser gives up on a malformed declaration.
-        parser.feed(page.text)
-        parser.close()
-    parser.flush()
-    return parser.spans
+    text = _Text()
+    for token in _TOKEN.finditer(page.text):
+        if token["text"]:
+            text.add(unescape(token["text"]))
+        elif token["closing"]:
+            text.close(token["tag"].lower())
+        elif token["tag"]:
+            text.open(token["tag"].lower(), token["attributes"])
+        text.line += token[0].count("\n")
+    text.flush()
+    return text.spans
 
 
-class _Text(HTMLParser):
+class _Text:
     def __init__(self) -> None:
-        super().__init__()
+        self.line = 0
         self.spans: list[Span] = []
         self._words: list[str] = []
         self._start = 0
         self._block = self._link = ""
         self._within: set[str] = set()
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+    def open(self, tag: str, attributes: str) -> None:
         if tag not in _INLINE:
             self.flush()
             self._block = tag
-            self._within.add(tag)
+            if not attributes.endswith("/"):
+                self._within.add(tag)
         elif tag == "a":
-            self._link = dict(attrs).get("href") or ""
+            self._link = unescape(link[1]) if (link := _LINK.search(attributes)) else ""
 
-    def handle_endtag(self, tag: str) -> None:
+    def close(self, tag: str) -> None:
         if tag not in _INLINE:
             self.flush()
             self._block = ""
@@ -57,14 +69,14 @@ class _Text(HTMLParser):
         elif tag in ("td", "th") and self._words:
             self._words.append(" | ")
 
-    def handle_data(self, data: str) -> None:
+    def add(self, data: str) -> None:
         if not self._within & _UNSEEN:
             if not self._words:
-                self._start = self.getpos()[0] - 1
+                self._start = self.line
             self._words.append(data)
 
     def flush(self) -> None:
         text, self._words = " ".join("".join(self._words).split()), []
         if text:
             usual = 0.1 if self._within & _CHROME else 0.65 if is_error(text) else 0.4
-            self.spans.append(Span(self._start, self.getpos()[0], _SALIENCE.get(self._block, usual), text))
+            self.spans.append(Span(self._start, self.line + 1, _SALIENCE.get(self._block, usual), text))

@@ -11,7 +11,8 @@ from graticule.distill.kinds.table import row_salience
 from graticule.distill.page import DECISIVE, Number, Page, Span
 
 _ID = re.compile(r"(?:^|[_. -])(?:id|uuid|key|name|status|state|number)s?$|[a-z]Ids?$")
-_PROBLEM = re.compile(r"(?:^|[_.])(?:errors?|exception|failures?|warnings?)(?:$|[.\[_])", re.IGNORECASE)
+_PROBLEM = re.compile(r"(?:^|[_.])(?i:errors?|exception|failures?|warnings?)(?:$|[.\[_A-Z])")
+_LITERAL = re.compile(r"null|true|false|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?")
 _NOTHING = ("null", "false", "0", '""', "[]", "{}")
 _LINE = 160
 _DEPTH = 12
@@ -27,6 +28,12 @@ def spans(page: Page) -> Iterator[Span]:
     """The spans have no lines of their own: each names its place in the document instead."""
     if matches(page):
         yield from _walk("", page.json, 0)
+
+
+def siblings(page: Page) -> Iterator[Span]:
+    """The ids, errors and cursors that came beside a text outrank most of it."""
+    for order, span in enumerate(_walk("", page.siblings or {}, 0)):
+        yield span._replace(salience=max(span.salience, 0.85)) if order < 3 else span
 
 
 def _span(salience: float, text: str, values: str = "", *, lead: bool = False) -> Span:
@@ -124,7 +131,7 @@ def _spelled(value: Any, depth: int = 0) -> str:
         return "{" + ", ".join(f"{key}: {_spelled(item, depth + 1)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(_spelled(item, depth + 1) for item in value) + "]"
-    plain = isinstance(value, str) and value not in ("null", "true", "false")
+    plain = isinstance(value, str) and not _LITERAL.fullmatch(value)
     return value if plain and re.fullmatch(r'[^\s,|"{}\[\]](?:[^\n\r,|"{}]*\S)?', value) else _json(value)
 
 

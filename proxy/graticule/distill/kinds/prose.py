@@ -29,13 +29,6 @@ def paragraphs(page: Page, start: int, stop: int) -> Iterator[Span]:
         yield from source.regions(page, first, last) if fenced else _text(page, first, last)
 
 
-def worded_lines(page: Page, stop: int) -> Iterator[int]:
-    """The lines before `stop` that read as sentences and stand outside fenced code."""
-    for fenced, first, last in _stretches(page, 0, stop):
-        if not fenced:
-            yield from (index for index in range(first, last) if _WORDS.search(page.lines[index], 0, 300))
-
-
 def _stretches(page: Page, start: int, stop: int) -> Iterator[tuple[bool, int, int]]:
     """Text and fenced code in turn. An unclosed fence runs to the end."""
     fences = [index for index in range(start, stop) if page.lines[index].lstrip().startswith("```")]
@@ -47,5 +40,6 @@ def _text(page: Page, start: int, stop: int) -> Iterator[Span]:
     opening = True
     for first, last in blocks(page.lines, start, stop, 3, _HEADING.match):
         heading = bool(_HEADING.match(page.lines[first]))
-        yield Span(first, last, 0.6 if heading else 0.5 if opening else 0.35)
+        worded = bool(_WORDS.search(page.lines[first], 0, 300))
+        yield Span(first, last, 0.6 if heading else 0.5 if opening else 0.35, is_prose=worded)
         opening = heading and last == first + 1

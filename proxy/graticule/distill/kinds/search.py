@@ -6,14 +6,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from graticule.distill.kinds import log
 from graticule.distill.page import Page, Span
 
 _HIT = re.compile(r"^([\w./~-]*[A-Za-z][\w./~-]*\.\w{1,8})([:-])(?:\d+[:-])?|^()\d+([:-])(?!\d\d[:-])")
-_DIAGNOSTIC = re.compile(r":\d+: (?:fatal )?(?:error|warning)")
+_DIAGNOSTIC = re.compile(r":\d+(?:: | - )(?:fatal )?(?:error|warning)")
 
 
 def matches(page: Page) -> bool:
-    return page.share(_HIT) >= 0.6 and page.share(_DIAGNOSTIC) < 0.1
+    return page.share(_HIT) >= 0.6 and page.share(_DIAGNOSTIC) < 0.1 and not log.matches(page)
 
 
 def spans(page: Page) -> Iterator[Span]:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from graticule.distill.kinds.log import is_error, template
+from graticule.distill.alarms import is_error, template
 from graticule.distill.page import Page, Span
 
 _SEPARATORS = [re.compile(separator) for separator in (r"\t", r"\|", r",", r";", r" {2,}")]
