@@ -192,6 +192,12 @@ def test_a_file_that_begins_with_an_error_was_still_read():
     assert read_output("Error: cannot open app.log", count, path="app.log").failed
 
 
+def test_a_verdict_gives_the_reason_when_the_failure_does_not():
+    lines = ["FAIL: test_sum (Cart)", "AssertionError: 4 != 3", "Ran 2 tests in 0.1s", "FAILED (failures=1)"]
+    reading = read_output("\n".join(lines), count)
+    assert [reading.passages[index].text for index in sorted(reading.verdict)] == [*lines[:2], lines[3]]
+
+
 def test_an_exit_code_is_found_in_a_preamble():
     preamble = "Chunk ID: 5f2a\nWall time: 0.1 seconds\nOriginal token count: 4\nProcess exited with code 2"
     reading = read_output(f"{preamble}\nOutput:\nno rule to make target", count)

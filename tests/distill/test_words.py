@@ -8,6 +8,8 @@ from graticule.distill.words import is_incidental, names, quotable_lines
     [
         ("see .claude/settings.json, /etc/skel", [".claude/settings.json", "/etc/skel"]),
         ("'~/.ssh/id_rsa' ../lib/a.py @scope/pkg", ["~/.ssh/id_rsa", "../lib/a.py", "@scope/pkg"]),
+        ("order #W123456 in #00afd7", ["#W123456", "#00afd7"]),
+        ("sed s/old_name/new_name/", []),
         ("load().save_all()", ["save_all"]),
         (r'"x = 1\n\nplt.savefig(out_path)"', ["plt.savefig", "out_path"]),
         (r"C:\temp\new_file.txt", [r"C:\temp\new_file.txt"]),

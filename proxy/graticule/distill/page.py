@@ -129,6 +129,8 @@ def page_of(text: str, path: str = "") -> Page:
     edges = "\n".join(line[:200] for line in lines[: preamble or 3] + lines[-2:])
     if code is None and (stated := _EXIT.search(edges)):
         code = int((stated[1] or stated[2])[:12])
+        for index in (0, -1):  # Captions give the status.
+            lines[index] = "" if lines[index] == stated[0].strip() else lines[index]
     lines[:preamble] = ["" if _PREAMBLE.fullmatch(line) else line for line in lines[:preamble]]
     _blank_wrappers(lines)
     return Page(lines, code, _strip_gutter(lines), path, tuple(seams), siblings)

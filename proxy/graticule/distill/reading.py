@@ -89,11 +89,15 @@ class Reading:
 
     @cached_property
     def verdict(self) -> frozenset[int]:
-        """The passages that say how it went: the decisive one, and with failed tests one of the failures."""
-        failures = [p for p in self.passages if DECISIVE <= p.salience <= tests.FAILURE]
-        failure = max(reversed(failures), key=lambda passage: passage.salience, default=None)
-        shown = (self.decisive, failure if self.failed and self.kind == "tests" else None)
-        return frozenset(passage.index for passage in shown if passage)
+        """The passages that say how it went: the decisive one, and of failed tests which failed and why."""
+        if not self.decisive or not self.failed or self.kind != "tests":
+            return frozenset([self.decisive.index] if self.decisive else [])
+        failures = [p for p in self.passages if p.salience == tests.FAILURE][-1:]
+        before = self.passages[: self.decisive.index]
+        reasons = [p for p in before if tests.REASON <= p.salience <= DECISIVE][-1:]
+        if any(" - " in failure.text for failure in failures):  # It gives its own reason.
+            reasons = []
+        return frozenset(passage.index for passage in (self.decisive, *failures, *reasons))
 
 
 def read_output(text: str, count: Count, kind: str | None = None, path: str = "") -> Reading:

@@ -69,7 +69,7 @@ def _arguments(page: Page, call: Call) -> Iterator[Span]:
     for key, value in operative(call.fields()):
         start, value = len(lines), value.removesuffix("\n")
         # Text that an edit replaced is no longer in the file.
-        weight = 0.3 if _REPLACED.match(key) else 1
+        weight = 0.15 if _REPLACED.match(key) else 1
         if "\n" not in value:
             lines.append(f"{key}: {value}" if key else value)
             yield Span(start, start + 1, 0.4 * weight * min(1, len(value) / 24), values=value)

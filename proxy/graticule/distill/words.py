@@ -10,7 +10,7 @@ import regex
 
 _CANDIDATE = re.compile(
     r"\b[A-Za-z]:\\[\w\\.-]{3,159}"
-    r"""|(?:(?<![^\s"'`(\[=,])(?:(?:~|\.\.)?/\.?|\.|@(?=[\w-]{1,60}/))|(?<![A-Za-z0-9_])(?!(?<=\\)[nrt]))"""
+    r"""|(?:(?<![^\s"'`(\[=,])(?:(?:~|\.\.)?/\.?|\.|@(?=[\w-]{1,60}/)|#(?=[A-Za-z]{0,5}\d))|(?<![A-Za-z0-9_])(?!(?<=\\)[nrt]))"""
     r"[A-Za-z0-9_][A-Za-z0-9_./@-]{3,159}"
 )
 _ESCAPED = re.compile(r'\\n(?![a-z])|\\"')
@@ -19,11 +19,13 @@ _MARGIN = re.compile(r"^\d{1,7}(?:[\t→]|[:-](?!\d))\s*")
 _INCIDENTAL = re.compile(
     r"0?123456\d*|0x[\da-f]{8,}|\d+(?:\.\d+)?[A-Za-z]{1,3}"  # Filler, addresses, quantities.
     r"|(?!\d+(?:\.\d+){3}$|\d{4}-\d\d-\d\d$|[\da-f]{8}-)\d+[.-]\d.*"  # Versions and ranges; not hosts or dates.
-    r"|[sy]/.*|[\d/]+/[\d/]+|.*\.(?:deb|whl|metadata|pyc)"  # Pieces of sed scripts, ratios, build products.
+    r"|[\d/]+/[\d/]+|.*\.(?:deb|whl|metadata|pyc)"  # Ratios, build products.
+    r"|.*(?:a-z|A-Z|0-9|ABCDEFG|abcdefg).*"  # Alphabets.
 )
 _CHARACTER_CLASS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 _STRUCTURED = re.compile(r"[_/@0-9]|[A-Za-z]\.[A-Za-z]|[a-z][A-Z]")
-_MEASURE = re.compile(r"[\d.]+(?:[kKMGT]i?B?|[mun]?s|it|B)(?:/s|/it)?")
+_LOOKALIKE = re.compile(r"[\d.]+(?:[kKMGT]i?B?|[mun]?s|it|B)(?:/s|/it)?|[_./-]+|\d*s/.*")
+"""A measure, a ruled line, the start of a sed script."""
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
 _ASCII_WORD = re.compile(r"()([a-z0-9]+)")
@@ -49,7 +51,7 @@ def names(text: str) -> tuple[str, ...]:
 
 
 def _is_name(word: str) -> bool:
-    return bool(_STRUCTURED.search(word) and word.strip("_./-")) and not _MEASURE.fullmatch(word)
+    return bool(_STRUCTURED.search(word)) and not _LOOKALIKE.fullmatch(word)
 
 
 def is_incidental(name: str) -> bool:

@@ -15,13 +15,14 @@ from graticule.core.draft import Draft
 from graticule.distill.page import ORDINARY
 from graticule.distill.reading import SPEECH, Passage
 from graticule.stages.gazetteer import Sighting
-from graticule.stages.ledger import Ledger
+from graticule.stages.ledger import Ledger, has_failed
 from graticule.stages.sources import reading_of
 from graticule.stages.usage import Usage
 
 _CODE = (SPEECH, "source", "diff", "search")
 """Kinds from which any line may be quoted. Of the others, only what stands out is."""
 _SUPERSEDED = 0.7
+_STALE = 0.6
 _UNUSED_NAME = 0.75
 
 
@@ -71,7 +72,7 @@ class Attention:
         return density(awe, estimate, noise=1)
 
     def of_signature(self, position: int, runs: int) -> float:
-        relevance = 4 if reading_of(self._draft, position).failed else 1
+        relevance = 4 if has_failed(self._draft, position) else 1
         idle = self._now - self._draft.item(position).turn
         return density(
             self._awe, attention(self._awe, self._awe.weights.summary, relevance, idle, runs - 1), 1
@@ -79,19 +80,23 @@ class Attention:
 
     def _source(self, position: int) -> _Source:
         if position not in self._sources:
-            draft, turn = self._draft, self._draft.item(position).turn
-            # The model reads all of a short message, and skims a long one.
-            relevance = pow(max(100, draft.history[position].tokens) / 500, -0.2)
-            if draft.policy.simplify.aggregate and draft.carried(Ledger).superseded_by(draft, position):
-                relevance *= _SUPERSEDED
-            # A quote from any part of a message keeps all of it warm, though less than its own youth does.
-            idle = (
-                sqrt((1 + self._now - turn) * (1 + self._now - self._usage.last_quoted(draft, position))) - 1
-            )
-            self._sources[position] = _Source(
-                position, turn, reading_of(draft, position).kind, relevance, idle
-            )
+            self._sources[position] = self._appraised(position)
         return self._sources[position]
+
+    def _appraised(self, position: int) -> _Source:
+        draft, ledger = self._draft, self._draft.carried(Ledger)
+        turn, files = draft.item(position).turn, ledger.shown_in(draft, position)
+        # The model reads all of a short message, and skims a long one.
+        relevance = pow(max(100, draft.history[position].tokens) / 500, -0.2)
+        if draft.policy.simplify.aggregate and ledger.superseded_by(draft, position):
+            relevance *= _SUPERSEDED
+        if any(file.changed > position for file in files):
+            relevance *= _STALE
+        # A quote from any part of a message, or work on its file, keeps all of it warm, though less than youth.
+        touched = max([position, *(max(file.read, file.changed) for file in files)])
+        warm = max(self._usage.last_quoted(draft, position), draft.item(touched).turn)
+        idle = sqrt((1 + self._now - turn) * (1 + self._now - warm)) - 1
+        return _Source(position, turn, reading_of(draft, position).kind, relevance, idle)
 
     def _estimate(self, source: _Source, passage: Passage, novelty: float) -> Estimate:
         awe, uses = self._awe, self._usage.uses

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
+from math import sqrt
 
 from graticule.core.conversation import Voice
 from graticule.core.draft import Draft
@@ -21,6 +23,7 @@ from graticule.stages.tenure import Quotes
 from graticule.stages.window import SIGNATURE_TOKENS
 
 _KEYED = re.compile(r"[\w-]+: (.+)")
+_CHEAPEST_NAME = 2
 _NAME_TOKENS = 12
 """What a name may cost at the least score. One that needs a caption of its own must score more."""
 
@@ -129,13 +132,19 @@ class Exhibits(dict[int, Exhibit]):
                 return result
         return None
 
+    def _is_plain_edit(self, position: int) -> bool:
+        """Whether a caption would say no more than the list of changed files does."""
+        action = action_behind(self._draft, position)
+        return bool(action and action.changes and not action.does_more and not self._verdict(position))
+
     def add_extracts(self, allowance: int) -> int:
         spent = 0
         for score, (position, passage) in self._draft.carried(Pool).ranked:
             if score < self._floor:
                 break
             if (result := self._captioned_by(position, passage)) is not None:
-                spent += self._sign(result, allowance - spent, f"score {score:.3g}")
+                if not self._is_plain_edit(result):
+                    spent += self._sign(result, allowance - spent, f"score {score:.3g}")
             elif self._is_open(position) and allowance - spent > passage.tokens:
                 spent += self._add(position, passage, allowance - spent, f"score {score:.3g}")
         return spent
@@ -158,29 +167,45 @@ class Exhibits(dict[int, Exhibit]):
 
     def add_names(self, allowance: int, state: str) -> int:
         """Names from omitted text, each under a source that holds it, best one that is shown anyway."""
-        draft, spent, gazetteer = self._draft, 0, self._draft.carried(Gazetteer)
+        draft, spent = self._draft, 0
         seen = self._names_in_view(state)
-        for (name, sighting), score in zip(gazetteer.sightings.items(), gazetteer.scores, strict=True):
-            if allowance - spent < 4 or score < self._floor:
-                break
-            places = [p for p in reversed(sighting.positions) if self._is_open(p)]
-            if name in seen or not places:
+        for name, score, position in self._index_entries(seen, allowance):
+            if name in seen:
                 continue
-            position = next((p for p in places if p in self), places[0])
             cost = draft.count(name) + 1 + self._opening_cost(position)
             cost += 0 if position in self and self[position].names else 3
             if spent + cost <= allowance and score * _NAME_TOKENS >= self._floor * cost:
                 spent += cost
                 if position not in self:
-                    self[position] = Exhibit(
-                        Resolution.INDEX, "holds names that are in use", self._verdict(position)
-                    )
-                    opening = excerpt(reading_of(draft, position), self[position].passages)
-                    shown = names(f"{caption(draft, position)}\n{opening}")
-                    seen.update(part for other in shown for part in _parts(other))
+                    why, verdict = "holds names that are in use", self._verdict(position)
+                    self[position] = Exhibit(Resolution.INDEX, why, verdict)
+                    opening = f"{caption(draft, position)}\n{excerpt(reading_of(draft, position), verdict)}"
+                    seen.update(part for shown in names(opening) for part in _parts(shown))
                 self[position].names += [name] * (name not in seen)
                 seen.update(_parts(name))
         return spent
+
+    def _index_entries(self, seen: set[str], allowance: int) -> list[tuple[str, float, int]]:
+        """Names with their scores and sources, best value first. Names of one source share its caption."""
+        gazetteer = self._draft.carried(Gazetteer)
+        wanted = [
+            (name, score, places)
+            for (name, sighting), score in zip(gazetteer.sightings.items(), gazetteer.scores, strict=True)
+            if score >= self._floor and name not in seen
+            if (places := [p for p in reversed(sighting.positions) if self._is_open(p)])
+        ][: max(0, allowance) // _CHEAPEST_NAME]
+        holds = Counter(position for _, _, places in wanted for position in places)
+        entries = [
+            (name, score, max(places, key=lambda p: (p in self, holds[p]))) for name, score, places in wanted
+        ]
+        sharers = Counter(position for _, _, position in entries)
+
+        def worth(entry: tuple[str, float, int]) -> float:
+            name, score, position = entry
+            tokens = self._draft.count(name) + 1 + self._opening_cost(position) / sharers[position]
+            return score / sqrt(tokens)
+
+        return sorted(entries, key=worth, reverse=True)
 
     def _names_in_view(self, state: str) -> set[str]:
         draft = self._draft

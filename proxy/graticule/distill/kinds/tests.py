@@ -10,6 +10,7 @@ from graticule.distill.page import DECISIVE, Page, Span
 
 FAILURE, TALLY, FAILED_TALLY = DECISIVE + 0.1, DECISIVE + 0.2, DECISIVE + 0.3
 """Saliences, all above that of an error which a test merely logged."""
+REASON = 0.9
 
 _TALLY = re.compile(
     r"[= ]*\d+ (?:x?passed|x?failed|errors?|skipped)\b.* in [\d.]+ ?s|Ran \d+ tests? in|OK(?: \(.*\))?$"
@@ -32,6 +33,7 @@ _DETAIL = re.compile(
     r"E {2,}\S|> {2,}\S|_{3,} .+ _{3,}$|\S+:\d+: \w+$"
     r"|\s*(?:[Ee]xpected|Received|Actual|got|left|right|Failure/Error):|\s+\w+_test\.go:\d+: "
 )
+_REASON = re.compile(r"E |\s+\w+_test\.go:|\s*Failure/Error:")
 _PASS = re.compile(r"\bPASS(?:ED)?\b|\.\.\. ok$|^\s*[✓✔√] |^ok \d|^=== RUN|[.sx]{4,} *(?:\[ *\d+%\])?$")
 
 
@@ -53,7 +55,7 @@ def spans(page: Page) -> Iterator[Span]:
         elif _FAILURE.match(line):
             yield Span(index, index + 1, FAILURE)
         elif _DETAIL.match(line):
-            yield Span(index, index + 1, 0.9 if line[0] == "E" and not explained else 0.6)
+            yield Span(index, index + 1, REASON if _REASON.match(line) and not explained else 0.6)
         elif _PASS.search(line[-120:]) or _PACKAGE_PASSED.match(line):
             yield Span(index, index + 1, 0.1, repeats=4)
         else:
