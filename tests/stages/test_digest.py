@@ -148,6 +148,15 @@ def test_a_call_written_as_text_is_quoted_without_its_markup(reply):
     assert not re.search(r"parameter|function|\\n", text)
 
 
+def test_the_index_does_not_repeat_what_an_extract_shows():
+    text = digest(agent(*step(chats.source(7, 30), command="cat a.py"), turns=0) + filler(10))
+    indexed = {name for line in re.findall(r"… names: (.*)", text) for name in line.split(", ")}
+    shown = set(re.findall(r"[\w.]+", re.sub(r"… names: .*", "", text)))
+
+    assert indexed
+    assert not indexed & shown
+
+
 def test_words_that_only_announce_a_call_are_left_out():
     said = ["Auditing vendor/bisect.py.", "Good. Now let me read the file:", "The bug is in the upper bound."]
     reads = [m for words in said for m in step("x = 1", say=words, command="cat vendor/bisect.py")]

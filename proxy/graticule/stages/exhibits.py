@@ -185,6 +185,20 @@ class Exhibits(dict[int, Exhibit]):
                 seen.update(_parts(name))
         return spent
 
+    def drop_repeated_names(self, state: str) -> None:
+        """Extracts and captions that were added after the index may show some of its names."""
+        seen = self._names_in_view(state)
+        for position, exhibit in list(self.items()):
+            fresh = [name for name in exhibit.names if name not in seen]
+            if (
+                exhibit.names
+                and not fresh
+                and not exhibit.passages
+                and exhibit.resolution is Resolution.INDEX
+            ):
+                del self[position]
+            exhibit.names = fresh
+
     def _index_entries(self, seen: set[str], allowance: int) -> list[tuple[str, float, int]]:
         """Names with their scores and sources, best value first. Names of one source share its caption."""
         gazetteer = self._draft.carried(Gazetteer)

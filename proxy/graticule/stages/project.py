@@ -50,6 +50,7 @@ def project(draft: Draft) -> Iterator[Edit]:
         left -= exhibits.add_extracts(left - index)
         left -= exhibits.add_names(left, state)
     exhibits.add_extracts(left)
+    exhibits.drop_repeated_names(state)
 
     for position, exhibit in sorted(exhibits.items()):
         passages = tuple(sorted(exhibit.passages))
