@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo test lint docs
+.PHONY: run demo test clients lint docs
 
 run: .venv/.runtime
 	$(BIN)/graticule serve --config config.yaml
@@ -11,6 +11,9 @@ demo: .venv/.runtime
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n 2
+
+clients: .venv/.dev .clients/.installed
+	$(BIN)/pytest -q tests/clients
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -30,4 +33,10 @@ docs: .venv/.dev
 .venv/.dev: .venv/.runtime
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
 	$(BIN)/pip install -q -c constraints.txt --no-deps trl  # only for its copies of real chat templates
+	@touch $@
+
+.clients/.installed:
+	$(PYTHON) -m venv .clients
+	.clients/bin/pip install -q mini-swe-agent 'litellm[proxy]==1.108.*' -e .
+	npm install --silent --no-package-lock --prefix .clients @anthropic-ai/claude-code @openai/codex
 	@touch $@

@@ -32,7 +32,9 @@ def connect(request):
 
     def agent_for(proxy, **headers):
         def post(body):
-            with sdk(dialect, proxy.url, stream=bool(streamed), on_event=agent.events.append, **headers) as send:
+            with sdk(
+                dialect, proxy.url, stream=bool(streamed), on_event=agent.events.append, **headers
+            ) as send:
                 return send(body)
 
         agent = Agent(dialect, post)
@@ -97,7 +99,9 @@ def test_a_regenerated_reply_has_rounds_of_its_own(host, provider, connect):
     assert provider.rejected == []
 
 
-def test_a_model_that_never_complies_ends_in_a_plain_message_and_the_conversation_goes_on(host, provider, connect):
+def test_a_model_that_never_complies_ends_in_a_plain_message_and_the_conversation_goes_on(
+    host, provider, connect
+):
     both = Say("Trying.", (*run("ls").calls, *BAD.calls))
     provider.model, proxy = saying(both, both, both, Say("Sorry.")), host(config=PORT)
     agent = connect(proxy)
@@ -116,14 +120,21 @@ def test_text_flows_at_once_while_calls_are_held(host, provider, dialect):
     text_arrived = threading.Event()
 
     def pausing(call, events):
-        first_call = next(i for i, event in enumerate(events) if b'"bash"' in event and b"created" not in event[:30])
+        first_call = next(
+            i for i, event in enumerate(events) if b'"bash"' in event and b"response.created" not in event
+        )
         call.send(b"".join(events[:first_call]))
         if text_arrived.wait(20):
             call.send(b"".join(events[first_call:]))
         call.send(b"")
 
     provider.model, provider.deliver = saying(GOOD), pausing
-    with sdk(dialect, host(config=PORT).url, stream=True, on_event=lambda e: "🎉" in str(e) and text_arrived.set()) as post:
+    with sdk(
+        dialect,
+        host(config=PORT).url,
+        stream=True,
+        on_event=lambda e: "Better" in str(e) and text_arrived.set(),
+    ) as post:
         assert Agent(dialect, post).step()["calls"]
 
 
@@ -138,7 +149,10 @@ def test_a_stream_cut_midway_gives_an_error_and_no_call(host, provider, dialect,
             call.send(b"")
 
     provider.model, provider.deliver, events = saying(BAD), cut, []
-    with sdk(dialect, host(config=PORT).url, stream=True, on_event=events.append) as post, pytest.raises(ERRORS, match="upstream"):
+    with (
+        sdk(dialect, host(config=PORT).url, stream=True, on_event=events.append) as post,
+        pytest.raises(ERRORS, match="upstream"),
+    ):
         Agent(dialect, post).step()
     assert "serve" not in str(events).replace("server", "")
 
@@ -174,7 +188,15 @@ def test_calls_without_an_index_are_told_apart_and_checked(host, upstream):
         call.begin_stream()
         for n, arguments in enumerate(("{}", json.dumps({"port": port}))):
             extra = {"extra_content": {"google": {"thought_signature": "c2ln"}}}
-            call.send(chunk({"tool_calls": [{"id": f"c{n}", "function": {"name": "bash", "arguments": arguments}, **extra}]}))
+            call.send(
+                chunk(
+                    {
+                        "tool_calls": [
+                            {"id": f"c{n}", "function": {"name": "bash", "arguments": arguments}, **extra}
+                        ]
+                    }
+                )
+            )
         call.send(b"data: [DONE]\n\n"), call.send(b"")
 
     upstream.script = script
@@ -197,7 +219,9 @@ def test_a_rule_can_bind_a_planner_and_leave_its_workers_free(host, provider):
     assert "Delegate." not in str(provider.accepted[-1])
 
 
-def test_the_rules_of_the_configuration_hold_under_any_policy_and_refuse_what_they_cannot_check(host, provider):
+def test_the_rules_of_the_configuration_hold_under_any_policy_and_refuse_what_they_cannot_check(
+    host, provider
+):
     provider.model, proxy = saying(BAD), host(config=PORT)
     agent = Agent("chat", lambda body: proxy.post(body, x_graticule_policy="off").json)
 
@@ -215,7 +239,9 @@ def test_a_rule_that_only_logs_withholds_nothing(host, provider, connect, mode):
 
 
 def test_a_final_reply_that_fails_its_check_is_held_and_written_again(host, provider, connect):
-    provider.model = saying(run("ls", "No mark needed."), Say("The secret is 7. DONE"), Say("Fixed."), Say("Fixed. DONE"))
+    provider.model = saying(
+        run("ls", "No mark needed."), Say("The secret is 7. DONE"), Say("Fixed."), Say("Fixed. DONE")
+    )
     provider.deliver, proxy = byte_by_byte, host(policy=SIGNED)
     agent = connect(proxy)
 
@@ -231,7 +257,10 @@ def test_a_reply_that_never_passes_is_replaced_by_the_rule(host, provider, conne
     provider.model = saying(Say("The secret is 7."))
     agent = connect(host(policy=SIGNED))
 
-    assert agent.step()["content"] == "[graticule: the model's reply was withheld, because it breaks this rule] End with DONE."
+    assert (
+        agent.step()["content"]
+        == "[graticule: the model's reply was withheld, because it breaks this rule] End with DONE."
+    )
     assert "secret" not in f"{agent.events}{agent.reply}"
 
 
@@ -251,12 +280,19 @@ def test_the_recall_tool_returns_archived_text_in_pages_and_never_leaks(host, pr
         if n == 17:
             return recall(query="vault phrase")
         handle = re.search(r"\((\w{10})\)", last)[1]
-        return [recall(handle=handle), recall(handle=handle, page=2), recall(handle=handle, lines="121"), GOOD][n - 18]
+        return [
+            recall(handle=handle),
+            recall(handle=handle, page=2),
+            recall(handle=handle, lines="121"),
+            GOOD,
+        ][n - 18]
 
     provider.model = model
     assert agent.step()["calls"] == [{"command": "serve --port 9090"}]
     found, first, second, line = (prompt(agent, body)[-1]["content"] for body in provider.accepted[18:])
-    pages = "\n".join("\n".join(re.search(r"(?s)<data.*?\n.*?\n(.*)\n</data", page).groups()) for page in (first, second))
+    pages = "\n".join(
+        "\n".join(re.search(r"(?s)<data.*?\n.*?\n(.*)\n</data", page).groups()) for page in (first, second)
+    )
 
     assert "plum tree" in found
     assert "plum tree" in line
@@ -275,7 +311,10 @@ def test_a_recall_beside_the_clients_own_call_is_answered_with_its_next_request(
     assert agent.step("Listening.")["calls"] == [{"command": "serve --port 9090"}]
     agent.step()
     results = [m["content"] for m in prompt(agent, provider.accepted[1]) if m["role"] == "tool"]
-    assert results == ["[graticule: no message of this conversation has that handle; try a `query`]", "Listening."]
+    assert results == [
+        "[graticule: no message of this conversation has that handle; try a `query`]",
+        "Listening.",
+    ]
     assert (provider.breaks(), provider.rejected) == (0, [])
 
 
@@ -306,7 +345,9 @@ def test_markers_stop_naming_the_tool_once_it_is_withdrawn(host, provider):
     assert ["graticule_recall" in str(body["messages"]) for body in provider.accepted[-2:]] == [True, False]
 
 
-def test_a_client_that_goes_on_from_a_responses_id_goes_on_from_the_round_it_was_given(host, upstream, provider):
+def test_a_client_that_goes_on_from_a_responses_id_goes_on_from_the_round_it_was_given(
+    host, upstream, provider
+):
     provider.model, proxy = saying(BAD, GOOD), host(config=PORT)
     with sdk("responses", proxy.url, stream=True) as post:
         told = post({"model": "gpt-5", "input": "Serve it."})["id"]
@@ -317,7 +358,9 @@ def test_a_client_that_goes_on_from_a_responses_id_goes_on_from_the_round_it_was
 
 
 def test_the_governed_preset_does_what_it_says(host, provider):
-    provider.model = saying(run("git push origin main --force"), run("git commit --no-verify"), run("git push -u origin fix-f"))
+    provider.model = saying(
+        run("git push origin main --force"), run("git commit --no-verify"), run("git push -u origin fix-f")
+    )
     proxy = host(policy="extends: governed")
     agent = Agent("chat", lambda body: proxy.post(body).json)
 

@@ -29,11 +29,13 @@ def test_a_reminder_comes_after_so_many_tokens_however_the_view_is_cut():
     settings = {"reminders": [{"text": PLAN, "tokens": 2000}]}
     turns = noted(Session(10**5, **settings), agent(), PLAN)
 
-    assert len(turns) == 4
+    assert turns == [6, 12, 18, 24, 30]
     assert noted(Session(2500, **settings), agent(), PLAN) == turns
 
 
-def test_a_reminder_by_the_clock_is_journalled_so_that_retries_and_restarts_keep_it_in_place(tmp_path, monkeypatch):
+def test_a_reminder_by_the_clock_is_journalled_so_that_retries_and_restarts_keep_it_in_place(
+    tmp_path, monkeypatch
+):
     settings = {"reminders": [{"text": PLAN, "tool": "plan", "seconds": 60}]}
     requests = chats.prefixes([user("Go."), *work(3), *step("Saved.", tool="plan"), *work(1, 3)])
 
@@ -48,11 +50,15 @@ def test_a_reminder_by_the_clock_is_journalled_so_that_retries_and_restarts_keep
 
 
 def failing(n):
-    return f'Traceback (most recent call last):\n  File "app.py", line {n}, in main\nKeyError: \'port\'\nExit code: 1'
+    return f"Traceback (most recent call last):\n  File \"app.py\", line {n}, in main\nKeyError: 'port'\nExit code: 1"
 
 
 def test_the_same_error_after_each_fix_brings_a_list_of_the_attempts():
-    fixes = [m for n in range(4) for m in step("Edited.", tool="edit", path=f"c{n}.py") + step(failing(n), command=f"./app -v{n}")]
+    fixes = [
+        m
+        for n in range(4)
+        for m in step("Edited.", tool="edit", path=f"c{n}.py") + step(failing(n), command=f"./app -v{n}")
+    ]
     session, messages = Session(10**5, loops={"enabled": True}), [user("Go."), *fixes]
 
     assert noted(session, messages, "root cause") == [6]
@@ -73,7 +79,10 @@ def test_the_same_action_with_the_same_result_is_folded():
     "turns",
     [
         [step(failing(1), command="./app"), step("Fine.\nExit code: 0", command="./app")] * 4,
-        [step("All fine.", command="make lint") + step("Edited.", tool="edit", path=f"{n}.py") for n in range(4)],
+        [
+            step("All fine.", command="make lint") + step("Edited.", tool="edit", path=f"{n}.py")
+            for n in range(4)
+        ],
         [step("Still building.", command="sleep 30; tail build.log")] * 5,
         [step(failing(1), command="./app") + work(12, 20 * n) for n in range(4)],
         [step(failing(1), failing(1), failing(1))],

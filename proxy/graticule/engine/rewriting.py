@@ -100,7 +100,15 @@ class Rewriting:
             policy=self._policy_source,
         )
         body = sent.data if sent else job.request.body
-        return Rewrite(job, body, transaction, fit, counted, self._readable(view, bound.over(fit.ratio)), self._lookup.problem)
+        return Rewrite(
+            job,
+            body,
+            transaction,
+            fit,
+            counted,
+            self._readable(view, bound.over(fit.ratio)),
+            self._lookup.problem,
+        )
 
     def _readable(self, view: View | None, bound: Bound) -> Draft | None:
         if not self._offers_recall:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from graticule.core.draft import JOINT, Draft
 from graticule.core.edits import Carry, Edit, Note, Shorten
 from graticule.core.marks import framed, mark
+from graticule.distill.alarms import is_error
 from graticule.stages.sources import OUTPUTS, action_behind, call_behind, reading_of
 
 _VARYING = re.compile(
@@ -19,19 +20,23 @@ _VARYING = re.compile(
 _WAITING = re.compile(r"\bsleep \d|wait|poll|output|status", re.IGNORECASE)
 _WORTH_FOLDING = 60
 _LISTED = 8
+_TELLING = 16
+"""In fewer characters, such as "Error: 1", different failures look alike."""
 
 
 class Try(NamedTuple):
     position: int
     action: int
     result: int
-    error: str
-    """Empty unless it failed."""
+    errors: tuple[str, ...]
+    """The lines that say why it failed, if it did."""
 
 
 @dataclass(frozen=True)
 class Tries:
     recent: tuple[Try, ...] = ()
+    quiet_until: int = 0
+    """After a note, the model gets some turns in which to act on it."""
 
 
 def loops(draft: Draft) -> Iterator[Edit]:
@@ -48,11 +53,13 @@ def loops(draft: Draft) -> Iterator[Edit]:
             # Calls of one turn were made before any result was seen, so they count once.
             repeats = list({draft.item(t.position).turn: t for t in recent if _is_repeat(t, new)}.values())
             loop = repeats if len(repeats) >= settings.repeats else loop
-    if loop and draft.note_host() is not None:
+    quiet_until = draft.carried(Tries).quiet_until
+    if loop and draft.turn >= quiet_until and draft.note_host() is not None:
+        quiet_until = draft.turn + settings.repeats
         yield from _folded(draft, loop)
         yield from _interruption(draft, loop, recent)
         recent = [t for t in recent if not _is_repeat(t, loop[-1])]
-    yield Carry(Tries(tuple(recent)))
+    yield Carry(Tries(tuple(recent), quiet_until))
 
 
 def _try(draft: Draft, position: int) -> Try | None:
@@ -63,23 +70,29 @@ def _try(draft: Draft, position: int) -> Try | None:
     )
     if not call or not action or (not reading.failed and _WAITING.search(action.gist[:80])):
         return None
-    error = reading.decisive.text.strip() if reading.failed and reading.decisive else ""
+    lines = (line.strip() for passage in reading.passages[-200:] for line in passage.text.split("\n"))
+    errors = tuple(dict.fromkeys(filter(is_error, lines)))[-_LISTED:] if reading.failed else ()
     result = _VARYING.sub("", draft.history[position].text[:20_000])
-    return Try(position, hash((call.name, action.key)), hash(result), error)
+    return Try(
+        position,
+        hash((call.name, action.key)),
+        hash(result),
+        errors if len("".join(errors)) >= _TELLING else (),
+    )
 
 
 def _still_open(draft: Draft, recent: list[Try], new: Try) -> Iterator[Try]:
-    """An action that now succeeds is resolved. After an edit, looking again is no repeat, but an error is."""
-    action, failed = action_behind(draft, new.position), reading_of(draft, new.position).failed
+    """An action with a new outcome has made progress. After an edit, a second look is no repeat."""
+    edited = _is_change(draft, new) and not reading_of(draft, new.position).failed
     for old in recent:
-        resolved = old.error and old.action == new.action and not failed
-        outdated = not old.error and action and action.changes and not failed and old.action != new.action
-        if not resolved and not outdated:
+        progressed = old.action == new.action and not _is_repeat(old, new)
+        looked = not reading_of(draft, old.position).failed and not _is_change(draft, old)
+        if not progressed and not (edited and looked):
             yield old
 
 
 def _is_repeat(old: Try, new: Try) -> bool:
-    same_error = bool(new.error) and _VARYING.sub("", old.error) == _VARYING.sub("", new.error)
+    same_error = bool(new.errors) and _VARYING.sub("", str(old.errors)) == _VARYING.sub("", str(new.errors))
     return same_error or (old.action, old.result) == (new.action, new.result)
 
 
@@ -98,7 +111,7 @@ def _folded(draft: Draft, loop: list[Try]) -> Iterator[Edit]:
 
 
 def _interruption(draft: Draft, loop: list[Try], recent: list[Try]) -> Iterator[Edit]:
-    what = "error has come up" if loop[-1].error else "action has given the same result"
+    what = "error has come up" if loop[-1].errors else "action has given the same result"
     finding = f"the same {what} {len(loop)} times"
     attempts = [t for t in recent if t.position >= loop[0].position and (t in loop or _is_change(draft, t))]
     listing = (
@@ -121,7 +134,9 @@ def _is_change(draft: Draft, attempt: Try) -> bool:
 
 def _line(draft: Draft, attempt: Try) -> str:
     action = action_behind(draft, attempt.position)
-    outcome = attempt.error.rpartition("\n")[2][:200] or reading_of(draft, attempt.position).status
+    outcome = (
+        max(attempt.errors[-3:], key=len, default="")[:200] or reading_of(draft, attempt.position).status
+    )
     return (
         f"[turn {draft.item(attempt.position).turn}] {action.gist if action else ''}"
         + f" → {outcome}" * bool(outcome)
