@@ -86,6 +86,7 @@ class Rewriting:
         record.ratio, record.tokens_before = fit.ratio, scaled(job.request.tokens, fit)
         record.tokens_after = scaled(counted, fit)
         record.budget = max(bound.budget, min(record.tokens_after, bound.ceiling))
+        self._price(found, fit)
         self._seconds["total"] = time.perf_counter() - self._started
         record.timings_ms = {name: round(1000 * seconds, 3) for name, seconds in self._seconds.items()}
         transaction = Transaction(
@@ -109,6 +110,23 @@ class Rewriting:
             self._readable(view, bound.over(fit.ratio)),
             self._lookup.problem,
         )
+
+    def _price(self, found: Found[JournalEntry], fit: Fit) -> None:
+        record = self._record
+        if found.earlier:
+            before, after = found.earlier.sizes
+            after = (
+                scaled(self._request.fixed_tokens, fit)
+                if record.action in ("collected", "fallback")
+                else after
+            )
+            record.cached_before, record.cached_after = (
+                min(before, record.tokens_before),
+                min(after, record.tokens_after),
+            )
+        for key, entry in self._writes.items():
+            if isinstance(entry, JournalEntry):
+                self._writes[key] = structs.replace(entry, sizes=(record.tokens_before, record.tokens_after))
 
     def _readable(self, view: View | None, bound: Bound) -> Draft | None:
         if not self._offers_recall:

@@ -41,6 +41,7 @@ class Manifest(Struct, frozen=True):
     original: Layout | None = None
     rewritten: Layout | None = None
     expanded: Layout | None = None
+    journal_key: bytes | None = None
 
 
 manifests = msgspec.msgpack.Decoder(Manifest)

@@ -10,7 +10,11 @@ MIGRATIONS: list[list[str]] = [
     [
         """CREATE TABLE requests (
             seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, time REAL NOT NULL,
-            caller TEXT NOT NULL, conversation TEXT NOT NULL, record BLOB NOT NULL, manifest BLOB NOT NULL)""",
+            caller TEXT NOT NULL, conversation TEXT NOT NULL, record BLOB NOT NULL, manifest BLOB NOT NULL,
+            model TEXT NOT NULL, action TEXT NOT NULL, status INTEGER, parent TEXT, shadow INTEGER NOT NULL,
+            scope TEXT, tokens_before INTEGER NOT NULL, tokens_after INTEGER NOT NULL,
+            cached_before INTEGER NOT NULL, cached_after INTEGER NOT NULL,
+            usage_prompt INTEGER, usage_cached INTEGER, usage_written INTEGER)""",
         "CREATE INDEX requests_by_time ON requests (time)",
         "CREATE INDEX requests_by_conversation ON requests (conversation, seq)",
         "CREATE TABLE blobs (caller TEXT NOT NULL, key BLOB NOT NULL, data BLOB NOT NULL, UNIQUE (caller, key))",
@@ -22,7 +26,8 @@ MIGRATIONS: list[list[str]] = [
             INSERT INTO message_words (rowid, text) VALUES (new.id, new.text); END""",
         """CREATE TRIGGER message_removed AFTER DELETE ON messages BEGIN
             INSERT INTO message_words (message_words, rowid, text) VALUES ('delete', old.id, old.text); END""",
-        "CREATE TABLE journal (prefix BLOB PRIMARY KEY, used REAL NOT NULL, entry BLOB NOT NULL) WITHOUT ROWID",
+        """CREATE TABLE journal (
+            prefix BLOB PRIMARY KEY, conversation TEXT NOT NULL, used REAL NOT NULL, entry BLOB NOT NULL)""",
         "CREATE TABLE policies (fingerprint TEXT PRIMARY KEY, policy BLOB NOT NULL)",
     ],
 ]

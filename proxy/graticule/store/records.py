@@ -48,6 +48,8 @@ class Record(Struct, kw_only=True):
     conversation: str = ""
     model: str = ""
     policy: str = ""
+    scope: str | None = None
+    """The scope of long-term memory that it drew on."""
     shadow: bool = False
     budget: int = 0
     ratio: float = 1.0
@@ -55,11 +57,25 @@ class Record(Struct, kw_only=True):
     tokens_before: int = 0
     tokens_after: int = 0
     """In shadow mode, what would have been forwarded."""
+    cached_before: int = 0
+    cached_after: int = 0
+    """Of each, what a prompt cache that never expires would hold from the request before."""
     events: list[Happening] = []
     timings_ms: dict[str, float] = {}
     status: int | None = None
     usage: dict[str, int] | None = None
     error: str | None = None
+
+    def columns(self) -> dict[str, object]:
+        """What is also stored outside the JSON, to filter and add up by."""
+        names = "model action status parent scope tokens_before tokens_after cached_before cached_after"
+        usage = self.usage or {}
+        return {name: getattr(self, name) for name in names.split()} | {
+            "shadow": int(self.shadow),
+            "usage_prompt": usage.get("prompt"),
+            "usage_cached": usage.get("cached"),
+            "usage_written": usage.get("cache_written"),
+        }
 
 
 class Stint(Struct, array_like=True, frozen=True):
@@ -88,6 +104,8 @@ class JournalEntry(Struct, frozen=True):
     fit: Fit | None = None
     learned: Fit | None = None
     """From this request's reply. It applies from the next request on, so that a retry is the same."""
+    sizes: tuple[int, int] = (0, 0)
+    """The request's tokens before and after."""
     cues: tuple[Cue, ...] = ()
     timers: dict[str, float] = {}
     """When each reminder's seconds began to run."""
@@ -133,6 +151,11 @@ class Transaction:
     """The original with its inner rounds, if there are any. The rows are then of this."""
     journal: Mapping[bytes, Struct] = field(default_factory=dict)
     policy: tuple[str, bytes] | None = None
+
+    @property
+    def journal_key(self) -> bytes | None:
+        """Of the terms under which it was folded."""
+        return next((key for key, entry in self.journal.items() if isinstance(entry, JournalEntry)), None)
 
 
 class Archived(Struct):

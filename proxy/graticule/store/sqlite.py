@@ -18,7 +18,7 @@ from graticule.core.conversation import Message
 from graticule.store import retention
 from graticule.store.blobs import PAGE, Blobs, Manifest, chunks, manifests
 from graticule.store.migrations import migrate
-from graticule.store.records import Archived, Record, Row, StoreError, Transaction
+from graticule.store.records import Archived, JournalEntry, Record, Row, StoreError, Transaction
 
 T = TypeVar("T")
 FILE = "graticule.db"
@@ -47,7 +47,7 @@ class Store:
             except OSError as error:
                 raise StoreError(f"cannot use {folder} as the data folder: {error.strerror}") from None
         try:
-            with self._db() as db:
+            with self.db() as db:
                 migrate(db)
         except StoreError:
             self.close()
@@ -58,7 +58,7 @@ class Store:
             self._connections.pop().close()
 
     @contextmanager
-    def _db(self, begin: Literal["IMMEDIATE", "DEFERRED"] | None = None) -> Iterator[sqlite3.Connection]:
+    def db(self, begin: Literal["IMMEDIATE", "DEFERRED"] | None = None) -> Iterator[sqlite3.Connection]:
         try:
             if not hasattr(self._local, "db"):
                 db = sqlite3.connect(self.path, timeout=2, isolation_level=None, check_same_thread=False)
@@ -76,21 +76,34 @@ class Store:
     def save(self, transaction: Transaction) -> None:
         """A second transaction under the same id, after a retry, replaces the first."""
         record, caller = transaction.record, transaction.caller
-        with self._db("IMMEDIATE") as db:
+        with self.db("IMMEDIATE") as db:
             blobs = Blobs(db, caller)
             pages, new = blobs.put([msgspec.json.encode(page) for page in chunks(transaction.rows, PAGE)])
             for page, messages in zip(pages, chunks(transaction.messages, PAGE), strict=True):
                 if page in new:
                     _archive(db, caller, record, messages)
-            bodies = (
+            original, rewritten, expanded = (
                 blobs.put_body(b) if b else None
                 for b in (transaction.original, transaction.rewritten, transaction.expanded)
             )
-            manifest = msgspec.msgpack.encode(Manifest(pages, *bodies))
+            changing = {
+                "record": msgspec.json.encode(record),
+                "manifest": msgspec.msgpack.encode(
+                    Manifest(pages, original, rewritten, expanded, transaction.journal_key)
+                ),
+                **record.columns(),
+            }
+            values = {
+                "id": record.id,
+                "time": record.time,
+                "caller": caller,
+                "conversation": record.conversation,
+                **changing,
+            }
             db.execute(
-                "INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?) "
-                "ON CONFLICT (id) DO UPDATE SET record = excluded.record, manifest = excluded.manifest",
-                (record.id, record.time, caller, record.conversation, msgspec.json.encode(record), manifest),
+                f"INSERT INTO requests ({', '.join(values)}) VALUES ({', '.join('?' * len(values))}) "
+                f"ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in changing)}",
+                list(values.values()),
             )
             _write_journal(db, record, transaction.journal)
             if transaction.policy:
@@ -98,39 +111,39 @@ class Store:
 
     def finish(self, record: Record, journal: Mapping[bytes, msgspec.Struct]) -> None:
         """Store what only the reply could tell: its status, usage and duration, and what it taught."""
-        with self._db("IMMEDIATE") as db:
-            db.execute(
-                "UPDATE requests SET record = ? WHERE id = ?", (msgspec.json.encode(record), record.id)
-            )
+        with self.db("IMMEDIATE") as db:
+            values = {"record": msgspec.json.encode(record), **record.columns()}
+            assignments = ", ".join(f"{name} = ?" for name in values)
+            db.execute(f"UPDATE requests SET {assignments} WHERE id = ?", [*values.values(), record.id])
             _write_journal(db, record, journal)
 
     def journal(self, keys: Sequence[bytes], kind: type[T]) -> dict[bytes, T]:
         query = f"SELECT prefix, entry FROM journal WHERE prefix IN ({','.join('?' * len(keys))})"
-        with self._db() as db:
+        with self.db() as db:
             return {key: msgspec.json.decode(entry, type=kind) for key, entry in db.execute(query, keys)}
 
     def policy(self, fingerprint: str) -> bytes | None:
-        with self._db() as db:
+        with self.db() as db:
             row = db.execute("SELECT policy FROM policies WHERE fingerprint = ?", (fingerprint,)).fetchone()
         return row[0] if row else None
 
     def records(self, *, after: int = 0, last: int = -1, conversation: str = "") -> list[tuple[int, Record]]:
         """In order of arrival, each with its sequence number."""
         query = "SELECT seq, record FROM requests WHERE seq > ? AND instr(conversation, ?) = 1 ORDER BY seq DESC LIMIT ?"
-        with self._db() as db:
+        with self.db() as db:
             rows = db.execute(query, (after, conversation, last)).fetchall()
             return [(seq, msgspec.json.decode(record, type=Record)) for seq, record in reversed(rows)]
 
     def find(self, prefix: str) -> list[Record]:
         """The requests whose id starts with this."""
-        with self._db() as db:
+        with self.db() as db:
             rows = db.execute(
                 "SELECT record FROM requests WHERE id >= ?1 AND id < ?1 || '~' LIMIT 5", (prefix,)
             )
             return [msgspec.json.decode(record, type=Record) for (record,) in rows]
 
     def rows(self, request_id: str) -> list[Row]:
-        with self._db("DEFERRED") as db:
+        with self.db("DEFERRED") as db:
             blobs, manifest = _manifest(db, request_id)
             return [
                 row for page in manifest.rows for row in msgspec.json.decode(blobs.get(page), type=list[Row])
@@ -138,16 +151,22 @@ class Store:
 
     def bodies(self, request_id: str, *, expanded: bool = False) -> tuple[bytes | None, bytes | None]:
         """The original, with its inner rounds if `expanded`, and the rewritten request, byte for byte."""
-        with self._db("DEFERRED") as db:
+        with self.db("DEFERRED") as db:
             blobs, manifest = _manifest(db, request_id)
             layout = (expanded and manifest.expanded) or manifest.original
             original = blobs.get_body(layout) if layout else None
             return original, blobs.get_body(manifest.rewritten) if manifest.rewritten else original
 
+    def terms(self, request_id: str) -> JournalEntry | None:
+        """Those under which this request's history was last folded."""
+        with self.db() as db:
+            key = _manifest(db, request_id)[1].journal_key
+        return self.journal([key], JournalEntry).get(key) if key else None
+
     def recall(self, handle: str) -> list[Archived]:
         """The distinct messages whose handle starts with these hex digits."""
         bounds = [bytes.fromhex(handle.ljust(64, digit)) for digit in "0f"]
-        with self._db() as db:
+        with self.db() as db:
             query = f"SELECT {_MESSAGE} FROM messages WHERE key BETWEEN ? AND ? GROUP BY key LIMIT 5"
             return list(map(_archived, db.execute(query, bounds)))
 
@@ -161,24 +180,24 @@ class Store:
         by_part = (
             f"SELECT {_MESSAGE} FROM messages WHERE instr(lower(text), lower(?)) ORDER BY id DESC LIMIT ?"
         )
-        with self._db() as db:
+        with self.db() as db:
             found = db.execute(by_word, (words, text, limit)).fetchall() if words else []
             return list(map(_archived, found or db.execute(by_part, (text, limit))))
 
     def size(self) -> int:
-        with self._db() as db:
+        with self.db() as db:
             return retention.used_bytes(db)
 
     def expire(self, *, before: float, max_bytes: int) -> int:
         """Remove the records older than `before`, then the oldest until the rest fit. Returns how many."""
         removed = 0
         while True:
-            with self._db("IMMEDIATE") as db:
+            with self.db("IMMEDIATE") as db:
                 removed += (more := retention.expire_some(db, before, max_bytes))
             if not more:
                 break
         if removed:
-            with self._db() as db:
+            with self.db() as db:
                 db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
         return removed
 
@@ -194,8 +213,13 @@ def _archive(db: sqlite3.Connection, caller: str, record: Record, messages: Sequ
 
 
 def _write_journal(db: sqlite3.Connection, record: Record, entries: Mapping[bytes, msgspec.Struct]) -> None:
-    rows = [(key, record.time, msgspec.json.encode(entry)) for key, entry in entries.items()]
-    db.executemany("REPLACE INTO journal VALUES (?, ?, ?)", rows)
+    rows = [
+        (key, record.conversation, record.time, msgspec.json.encode(entry)) for key, entry in entries.items()
+    ]
+    db.executemany(
+        "INSERT INTO journal VALUES (?, ?, ?, ?) ON CONFLICT (prefix) DO UPDATE SET used = excluded.used, entry = excluded.entry",
+        rows,
+    )
 
 
 def _make_private(folder: Path, database: Path) -> None:
