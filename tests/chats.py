@@ -93,6 +93,8 @@ def preset(name):
 class Session:
     """The rewrite without a server."""
 
+    sees_reply = False
+
     def __init__(self, budget=3000, policy=None, *, store=None, window=None, dialect="chat", **settings):
         self.route = Route("test", policy or msgspec.convert(settings, Policy), budget, window)
         self.rewriter, self.store, self.dialect = Rewriter(store), store, dialect
@@ -100,7 +102,9 @@ class Session:
     def rewrite(self, request, caller=""):
         request = body(request) if isinstance(request, list) else request
         data = request if isinstance(request, bytes) else json.dumps(request).encode()
-        self.last = self.rewriter(Job(self.rewriter.dialects[self.dialect].parse(data), self.route, caller))
+        self.last = self.rewriter(
+            Job(self.rewriter.dialects[self.dialect].parse(data), self.route, caller, self.sees_reply)
+        )
         if self.store:
             self.store.save(self.last.transaction)
         return self.last

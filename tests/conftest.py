@@ -74,11 +74,11 @@ def host(upstream, tmp_path):
     """Starts the server in this process. A second one shares nothing with the first but the store."""
     with ExitStack() as stack:
 
-        def start(budget=None, config="", policy="", *, data="data", **flags):
+        def start(budget=None, config="", policy="", *, data="data", exposed=False, **flags):
             (tmp_path / "policy.yaml").write_text(policy or "extends: default")
             (tmp_path / "config.yaml").write_text(f"policy: policy.yaml\n{config}")
             given = Flags(tmp_path / "config.yaml", **{"upstream": upstream.url, "budget": budget, **flags})
-            return stack.enter_context(servers.hosted(given, tmp_path / data))
+            return stack.enter_context(servers.hosted(given, tmp_path / data, exposed=exposed))
 
         yield start
 

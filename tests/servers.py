@@ -15,9 +15,10 @@ from tempfile import TemporaryFile
 from click.testing import CliRunner
 
 from graticule.cli import main
+from graticule.engine.storage import store_for
+from graticule.server.app import create_app
 from graticule.server.hosting import in_background
 from graticule.settings.live import LiveRoutes
-from graticule.store.sqlite import Store
 
 KEY = "sk-test-0123456789abcdef"
 USAGE = {
@@ -162,9 +163,13 @@ def cli(*arguments):
 
 
 @contextmanager
-def hosted(flags, data):
+def hosted(flags, data, **options):
     """The same server in this process, which starts much sooner."""
-    with closing(Store(data)) as store, in_background(LiveRoutes(flags), store) as origin:
+    routes = LiveRoutes(flags)
+    with (
+        closing(store_for(routes.current(), data)) as store,
+        in_background(create_app(routes, store, **options)) as origin,
+    ):
         yield Proxy(int(origin.rpartition(":")[2]), data)
 
 

@@ -103,7 +103,7 @@ def test_rewrite_is_a_dry_run_of_the_proxy(logged, tmp_path):
 
 
 def test_check_passes_the_shipped_files_and_reports_every_broken_one(tmp_path):
-    assert cli("check", Path(__file__).parents[2] / "config.yaml").output.count(": ok") == 6
+    assert cli("check", Path(__file__).parents[2] / "config.yaml").output.count(": ok") == 7
 
     (tmp_path / "policies").mkdir()
     (tmp_path / "config.yaml").write_text("server:\n  port: 1\n")

@@ -58,7 +58,7 @@ def run(request, tmp_path, upstream, provider, environment):
                 return Say("Serving.", ((tool, {key: "touch served-on-8080"}),))
             if governed and n % 8 == 6:
                 return Say("Looking back.", (("graticule_recall", {"query": "line"}),))
-            return Say(f"Step {n}.", ((tool, {key: f"seq -f 'line %g of step {n}' 100"}),))
+            return Say(f"Step {n}.", ((tool, {key: f"seq -f 'line %g of step {n}' 160"}),))
 
         provider.model = lambda n, body: last if last and n >= TURNS else looping(TURNS, call)(n, body)
         flags = [
@@ -78,7 +78,7 @@ def run(request, tmp_path, upstream, provider, environment):
 
         assert done.returncode == 0, done.stdout + done.stderr
         assert len(provider.accepted) == TURNS + 1
-        assert f"line 100 of step {TURNS - 1}" in json.dumps(provider.accepted[-1])
+        assert f"line 160 of step {TURNS - 1}" in json.dumps(provider.accepted[-1])
         provider.assert_bounded(dialect, budget)
         records = Proxy(0, tmp_path / "data").records()
         assert provider.breaks() == [record["action"] for record in records].count("collected")
@@ -114,7 +114,7 @@ def test_codex(run):
 def test_mini_swe_agent(run):
     submit = Say("Finished.", (("bash", {"command": "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"}),))
     flags = ["--model", "openai/gpt-4o", "--task", "Count.", "--yolo", "--exit-immediately"]
-    run("chat", 8000, "bash", "command", "mini", *flags, last=submit)
+    run("chat", 10_000, "bash", "command", "mini", *flags, last=submit)
 
 
 def test_litellms_proxy_with_the_callback(tmp_path, upstream, provider, environment):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from openai.types.chat import ChatCompletionMessage
 
 import graticule
 from tests import chats
@@ -53,3 +54,8 @@ def test_the_litellm_callback_bounds_a_request_and_keeps_litellms_own_objects(li
 
     assert size(dialect, got) <= 3000
     assert got["litellm_logging_obj"] is own
+
+
+def test_a_history_may_hold_an_sdks_own_message_objects():
+    reply = ChatCompletionMessage(role="assistant", content="Hello.")
+    assert graticule.rewrite(chats.body([chats.user("Hi"), reply, chats.user("Go.")])).action == "untouched"

@@ -118,9 +118,7 @@ def _check_items(items):
             waiting.remove(item["call_id"])
         elif kind == "reasoning":
             after = items[index + 1 : index + 2]
-            followed = after and (
-                after[0].get("role") == "assistant" or after[0]["type"].endswith(("_call", "ing"))
-            )
+            followed = after and (after[0].get("role") == "assistant" or after[0]["type"].endswith("_call"))
             require(followed, "Item of type 'reasoning' was provided without its required following item")
         elif kind == "message" and isinstance(item["content"], list):
             wrong = "input_text" if item["role"] == "assistant" else "output_text"

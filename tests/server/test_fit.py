@@ -4,7 +4,7 @@ import pytest
 
 from graticule.wire.complaints import Overflow, complaint_in
 from tests import chats
-from tests.chats import agent, body
+from tests.chats import agent, body, user
 from tests.providers.fake import Agent, size
 from tests.providers.formats import DIALECTS, in_dialect
 from tests.providers.sdks import sdk
@@ -104,3 +104,25 @@ def test_each_providers_overflow_wording_is_understood(error, figures):
 
 def test_other_errors_are_no_overflow():
     assert complaint_in(b"Rate limit reached: 30000 tokens per minute") is None
+
+
+def test_an_overflow_that_max_tokens_caused_teaches_nothing(host, upstream):
+    message = (
+        "maximum context length is 32768 tokens. However, you requested 33790 tokens (1022 in the messages"
+    )
+    upstream.script, proxy = lambda call: call.reply({"error": {"message": message}}, 400), host()
+    proxy.post(body(agent(turns=3), max_tokens=32_768))
+    upstream.script = lambda call: call.reply({})
+    proxy.post(body(agent()))
+
+    assert [record["action"] for record in proxy.records()] == ["untouched"] * len(upstream.calls)
+
+
+def test_neither_a_providers_fixed_overhead_nor_a_document_is_taken_for_its_vocabulary(host, upstream):
+    document = user([{"type": "file", "file": {"file_id": "file-1"}}])
+    proxy = host(32_000)
+    for messages, reported in (([document], 90_000), (agent(turns=1), 1400), ([user("Hi")], 9)):
+        upstream.script = lambda call, reported=reported: call.reply({"usage": {"prompt_tokens": reported}})
+        proxy.post(body(messages, model="qwen-3"))
+
+    assert [record["ratio"] for record in proxy.records()] == [1, 1, 1.6]

@@ -96,3 +96,21 @@ def test_headers_outrank_flags_which_outrank_the_model_and_then_the_file(tmp_pat
     assert (plain.route("big").budget, plain.route("big").policy.enabled) == (9000, False)
     assert (plain.route("small-1").budget, plain.route("small-1").policy.rules[0].text) == (2000, "Be kind.")
     assert (flagged.route("small-1").budget, flagged.route("small-1", budget=700).budget) == (5000, 700)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("rules:\n  - text: No.\n    deny_call:", "would enforce nothing"),
+        (
+            "rules:\n  - text: No.\n    deny_call: bash\n    arguments: rm",
+            "`arguments` belongs under `deny_call`",
+        ),
+        ("loops: {repeats: 12}", "raise `turns`"),
+        ("reminders: [{text: Plan.}]", "needs `turns`, `tokens` or `seconds`"),
+    ],
+)
+def test_a_rule_that_could_never_act_is_an_error(tmp_path, text, words):
+    (path := tmp_path / "policy.yaml").write_text(text)
+    with pytest.raises(SettingsError, match=words):
+        Routes(Flags(policy=str(path)))

@@ -6,10 +6,25 @@ from typing import Any
 
 import click
 
-from graticule.cli import check, demo, logs, recall, replay, rewrite, run, serve, show, stats
+from graticule.cli import (
+    check,
+    claims,
+    demo,
+    logs,
+    memory,
+    recall,
+    replay,
+    rewrite,
+    run,
+    serve,
+    show,
+    stats,
+    verify,
+)
 from graticule.cli.terminal import safe
 from graticule.evaluate.recordings import UnreadableFile
 from graticule.settings.yaml import SettingsError
+from graticule.signing import KeyProblem
 from graticule.store.records import StoreError
 from graticule.wire.document import Refusal
 
@@ -18,7 +33,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (SettingsError, StoreError, Refusal, UnreadableFile) as error:
+        except (SettingsError, StoreError, Refusal, KeyProblem, UnreadableFile) as error:
             raise click.ClickException(safe(str(error))) from None
 
 
@@ -27,7 +42,8 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     commands=[
         serve.serve, run.run, check.check, logs.logs, show.show, recall.recall, recall.search, stats.stats,
-        rewrite.rewrite, replay.replay, demo.demo,
+        rewrite.rewrite, replay.replay, demo.demo, claims.claims, claims.handoff, memory.memory, memory.forget,
+        verify.verify, verify.sign,
     ],
 )  # fmt: skip
 @click.version_option(package_name="graticule")

@@ -16,7 +16,6 @@ from graticule.cli.terminal import say
 from graticule.evaluate.scripted_agent import RULE, TOOLS, Message, requests
 from graticule.settings.live import LiveRoutes
 from graticule.settings.routes import Flags
-from graticule.store.sqlite import Store
 
 _COLUMNS = "{:>4}  {:>7}  {:>9}  {:10} {}"
 
@@ -26,16 +25,16 @@ _COLUMNS = "{:>4}  {:>7}  {:>9}  {:10} {}"
 @options.data_dir
 def demo(budget: int, data_dir: Path | None) -> None:
     """Drive a scripted agent through the real proxy, and print before and after. Needs no key."""
+    from graticule.server.app import create_app
     from graticule.server.hosting import in_background
 
     routes = LiveRoutes(Flags(budget=budget))
-    store = Store(data_dir or routes.current().data_dir)
-    click.get_current_context().call_on_close(store.close)
+    store = options.open_store(None, data_dir, create=True)
     say("A scripted agent: its words are fixed, and its commands really run.")
     say(f"Each request goes through the proxy, at a budget of {budget:,}, to the built-in model `echo`.\n")
     say(_COLUMNS.format("turn", "before", "after", "action", "").rstrip())
     before = after = 0
-    with TemporaryDirectory() as project, in_background(routes, store) as origin:
+    with TemporaryDirectory() as project, in_background(create_app(routes, store)) as origin:
         for turn, messages in enumerate(requests(Path(project))):
             headers = _post(origin, messages)
             sent, forwarded = int(headers["tokens-before"]), int(headers["tokens-after"])

@@ -9,8 +9,11 @@ from typing import Any
 
 import click
 
+from graticule.cli.terminal import one_line
 from graticule.core.policy import Budget
+from graticule.engine.storage import store_for
 from graticule.settings.routes import Flags, Routes, parse_budget
+from graticule.store.records import Record
 from graticule.store.sqlite import Store
 
 
@@ -38,10 +41,22 @@ shadow = click.option("--shadow", is_flag=True, help="Log each rewrite, but forw
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def open_store(config: Path | None, data_dir: Path | None) -> Store:
-    store = Store(data_dir or Routes(Flags(config)).data_dir, create=False)
+def open_store(config: Path | None, data_dir: Path | None, *, create: bool = False) -> Store:
+    store = store_for(Routes(Flags(config)), data_dir, create=create)
     click.get_current_context().call_on_close(store.close)
     return store
+
+
+def latest(store: Store, name: str) -> Record:
+    """A request by its id or the start of it, the last one of a conversation, or `last`."""
+    if record := store.latest(name):
+        return record
+    found = [record for _, record in store.records(last=1)] if name == "last" else store.find(name)
+    if len(found) != 1:
+        ids = ", ".join(record.id for record in found)
+        problem = f"several requests: {ids}" if found else "no request; `graticule logs` lists them"
+        raise click.ClickException(f"`{one_line(name, 40)}` matches {problem}")
+    return found[0]
 
 
 def with_store(command: Callable[..., None]) -> Callable[..., None]:

@@ -24,7 +24,7 @@ def print_report(
     record: Record, rows: Sequence[Row], original: bytes | None, rewritten: bytes | None
 ) -> None:
     say("\n".join(_summary(record)))
-    if original is None or rewritten is None:
+    if not rows:
         return
     cells = [
         (str(i), row.role, row.tier, row.fate, f"{row.tokens_before:,}", f"{row.tokens_after:,}", row.handle,
@@ -35,7 +35,7 @@ def print_report(
         "\n"
         + table([("#", "role", "tier", "fate", "before", "after", "handle", "reason"), *cells], (0, 4, 5))
     )
-    if rewritten != original:
+    if original and rewritten and rewritten != original:
         say()
         before, after = (messages_in(body, record.dialect) for body in (original, rewritten))
         for line in _diff(paired(before, after, rows)):

@@ -15,10 +15,10 @@ import click
 from graticule.cli import options
 from graticule.cli.launch import inherited_providers, pointed_at
 from graticule.core.policy import Budget
+from graticule.engine.storage import store_for
 from graticule.settings.live import LiveRoutes
 from graticule.settings.routes import Flags
 from graticule.store.records import Record
-from graticule.store.sqlite import Store
 
 _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 
@@ -44,6 +44,7 @@ def run(
 
     Only that process is pointed at the proxy, and none of your files is changed.
     """
+    from graticule.server.app import create_app
     from graticule.server.hosting import in_background
 
     if not (program := shutil.which(command[0])):
@@ -52,9 +53,11 @@ def run(
     live = LiveRoutes(Flags(config, upstream, policy, budget, shadow, inherited_providers(os.environ)))
     # The terminal belongs to the command. Failures are in the log and the summary.
     logging.getLogger("graticule").setLevel(logging.ERROR)
-    with closing(Store(data_dir or live.current().data_dir)) as store:
+    with closing(store_for(live.current(), data_dir)) as store:
         served: list[Record] = []
-        with in_background(live, store, served.append) as origin:
+        with in_background(
+            create_app(live, store, watchers=[lambda record, _: served.append(record)])
+        ) as origin:
             arguments, environment = pointed_at(origin, [program, *command[1:]], os.environ)
             status = _supervised(arguments, environment)
         click.echo(_summary(served), err=True)
@@ -73,10 +76,11 @@ def _supervised(arguments: list[str], environment: dict[str, str]) -> int:
             child.send_signal(number)
 
     for name in _PASSED_ON:
-        if hasattr(signal, name):
+        # A signal that is ignored, as under nohup, stays so for the command.
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), pass_on)
     try:
-        child = subprocess.Popen(arguments, env=environment)
+        child = subprocess.Popen(arguments, env=environment, close_fds=False)
     except OSError as error:
         click.echo(f"Error: cannot run {arguments[0]!r}: {error.strerror}.", err=True)
         return 126

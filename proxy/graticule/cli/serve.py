@@ -11,9 +11,11 @@ import click
 
 from graticule.cli import options
 from graticule.core.policy import Budget
+from graticule.engine.storage import store_for
+from graticule.server.client import is_loopback
+from graticule.server.telemetry import JsonLines
 from graticule.settings.live import LiveRoutes
 from graticule.settings.routes import PROVIDERS, Flags
-from graticule.store.sqlite import Store
 
 
 @click.command()
@@ -25,6 +27,7 @@ from graticule.store.sqlite import Store
 @options.config
 @options.data_dir
 @options.shadow
+@click.option("--json-logs", is_flag=True, help="Print the server's log as JSON Lines.")
 def serve(
     upstream: str | None,
     host: str | None,
@@ -34,16 +37,17 @@ def serve(
     config: Path | None,
     data_dir: Path | None,
     shadow: bool,
+    json_logs: bool,
 ) -> None:
     """Run the proxy."""
     # Imported here, so that the other commands start quickly.
+    from graticule.server.app import create_app
     from graticule.server.hosting import listen, server_for
 
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("graticule").setLevel(logging.INFO)
     live = LiveRoutes(Flags(config, upstream, policy, budget, shadow))
     routes = live.current()
     server, route = routes.config.server, routes.route("")
+    _log_to_stderr(as_json=json_logs or server.json_logs)
     host, port = host or server.host, server.port if port is None else port
     try:
         listener = listen(host, port)
@@ -53,9 +57,10 @@ def serve(
     upstreams = dict.fromkeys(routes.upstream(dialect=name).url or "LiteLLM" for name in PROVIDERS)
     with (
         listener,
-        closing(Store(data_dir or routes.data_dir)) as store,
+        closing(store_for(routes, data_dir)) as store,
         suppress(KeyboardInterrupt),
     ):
+        app = create_app(live, store, exposed=not is_loopback(listener.getsockname()[0]))
         shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
         origin = f"http://{shown}:{listener.getsockname()[1]}"
         click.echo(
@@ -63,6 +68,14 @@ def serve(
             f"  upstream  {', '.join(upstreams)}  (the model `echo` needs none)\n"
             f"  policy    {route.policy_name}, budget {route.budget}{', in shadow mode' * route.shadow}\n"
             f"  config    {config or 'none'}\n"
-            f"  log       {store.path}"
+            f"  log       {store.path}\n"
+            f"  inspector {origin}/graticule/"
         )
-        server_for(live, store).run([listener])
+        server_for(app).run([listener])
+
+
+def _log_to_stderr(*, as_json: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonLines() if as_json else logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("graticule").setLevel(logging.INFO)

@@ -22,8 +22,9 @@ def drop_oldest(draft: Draft) -> Iterator[Edit]:
     opening = next((e for e in exchanges if _is_opening(draft, e[0])), None)
     newest = [e for e in exchanges if e[0] >= draft.view.newest and e is not opening]
     older = [e for e in exchanges if e[0] < draft.view.newest and e is not opening]
+    is_cut = draft.spare < _rule_tokens(draft) or len(draft.visible()) < draft.end
     for exchange in older:
-        if draft.view.tokens > draft.room.size // 2:
+        if draft.view.tokens > draft.room.size // 2 and is_cut:
             yield Evict(exchange[0], "the oldest exchange")
 
     digest = _digest(draft, allowance=draft.room.size // 4)
@@ -34,8 +35,12 @@ def drop_oldest(draft: Draft) -> Iterator[Edit]:
         allowance = draft.room.size - draft.count(digest) - JOINT - MESSAGE_FRAMING
     if draft.view.tokens > allowance:
         yield from _clip(draft, allowance)
-    if len(draft.visible()) < draft.end:
-        yield Digest(digest, "marks the gap and quotes the user's rules")
+    if digest:
+        yield Digest(digest, "marks any gap, and quotes the rules")
+
+
+def _rule_tokens(draft: Draft) -> int:
+    return sum(draft.count(rule.text) + _CLIPPED_TOKENS for rule in draft.policy.rules)
 
 
 def _is_opening(draft: Draft, position: int) -> bool:
@@ -44,6 +49,8 @@ def _is_opening(draft: Draft, position: int) -> bool:
 
 def _digest(draft: Draft, allowance: int) -> str:
     """A marker, and what fits of the user's messages: rules first, then the newest."""
+    rules = [f"Rule: {rule.text}" for rule in draft.policy.rules]
+    rules *= draft.count("\n".join(rules)) <= draft.room.size // 2
     gone = (p for p in range(draft.end) if p not in draft.view.entries)
     said = [p for p in gone if draft.label(p).voice is Voice.HUMAN]
     quoted = {}
@@ -53,7 +60,9 @@ def _digest(draft: Draft, allowance: int) -> str:
             allowance -= cost
             quoted[position] = message.text if words is None else words
     lines = [f"The user said: {words}" for _, words in sorted(quoted.items())]
-    return "\n".join([mark("older turns were archived to fit the context budget"), *lines])
+    if len(draft.visible()) == draft.end:
+        return "\n".join([mark("standing rules"), *rules]) * bool(rules)
+    return "\n".join([mark("older turns were archived to fit the context budget"), *rules, *lines])
 
 
 def _cuttable(draft: Draft) -> dict[int, int]:

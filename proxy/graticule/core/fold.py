@@ -193,7 +193,7 @@ class _Step:
         draft = self.draft
         self._begin_collection(carried)
         draft.record("fallback", "fallback", failure)
-        if draft.spare < 0 or len(draft.view.entries) < draft.end:
+        if draft.spare < 0 or len(draft.view.entries) < draft.end or draft.policy.rules:
             draft.apply("fallback", drop_oldest(draft))
         if draft.spare < 0:
             raise OverBudget

@@ -11,10 +11,14 @@ from msgspec import Meta
 from graticule.core.schema import Pattern, Positive, Settings, Turns, doc
 
 
+def names_tool(globs: str, name: str) -> bool:
+    return any(fnmatchcase(name, glob.strip()) for glob in globs.split("|"))
+
+
 class DeniedCall(Settings, frozen=True):
     shorthand: ClassVar = "tool"
 
-    tool: Annotated[str, doc("A glob over the tool's name. A plain string stands for this.")] = "*"
+    tool: Annotated[str, doc("A glob over the tool's name, or several between bars. The short form.")] = "*"
     arguments: Annotated[Pattern | None, doc("A regular expression over the decoded arguments.")] = None
 
 
@@ -71,12 +75,16 @@ class Reminder(Settings, frozen=True):
             raise ValueError("a reminder needs `turns`, `tokens` or `seconds`")
 
     def is_met_by(self, tool: str) -> bool:
-        return self.tool is not None and fnmatchcase(tool, self.tool)
+        return self.tool is not None and names_tool(self.tool, tool)
 
 
 class LoopSettings(Settings, frozen=True):
     enabled: Annotated[bool, doc("Fold repeated results, list the attempts and ask for the root cause.")] = (
-        False
+        True
     )
     repeats: Annotated[Annotated[int, Meta(ge=2)], doc("How often an action or error must recur.")] = 3
     turns: Annotated[Turns, doc("Within how many turns.")] = 10
+
+    def __post_init__(self) -> None:
+        if self.repeats > self.turns:
+            raise ValueError(f"{self.repeats} repeats cannot happen within {self.turns} turns; raise `turns`")

@@ -26,6 +26,12 @@ class LRU(Generic[K, V]):
             self._items.move_to_end(key)
             return found[0]
 
+    def discard(self, key: K, value: V) -> None:
+        """Unless it has been replaced meanwhile."""
+        with self._lock:
+            if (found := self._items.get(key)) and found[0] is value:
+                self._weight -= self._items.pop(key)[1]
+
     def put(self, key: K, value: V, weight: int = 1) -> None:
         with self._lock:
             self._weight += weight - self._items.pop(key, (value, 0))[1]

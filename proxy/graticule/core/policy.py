@@ -143,6 +143,18 @@ class RecallSettings(Settings, frozen=True):
     page_tokens: Annotated[Annotated[int, Meta(ge=200)], doc("The largest answer of that tool.")] = 2000
 
 
+class ClaimSettings(Settings, frozen=True):
+    enabled: Annotated[bool, doc("Have the digest say which statements a later one has replaced.")] = False
+
+
+class MemorySettings(Settings, frozen=True):
+    max_tokens: Annotated[Tokens, doc("The most that one message draws in of facts.")] = 400
+    promote: Annotated[
+        tuple[Literal["rules", "facts"], ...],
+        doc("Which of the user's `rules` and `facts` go into the scope."),
+    ] = ()
+
+
 class Plugin(Settings, frozen=True):
     shorthand: ClassVar = "use"
 
@@ -189,7 +201,11 @@ class Policy(Settings, frozen=True):
     recall: Annotated[RecallSettings, doc("Brings archived text back.")] = RecallSettings()
     rounds: Annotated[RoundSettings, doc("Limits the inner rounds of one request.")] = RoundSettings()
     reminders: Annotated[tuple[Reminder, ...], doc("Notes that come when a tool has not been called.")] = ()
-    loops: Annotated[LoopSettings, doc("Notices an agent that goes round in circles.")] = LoopSettings()
+    loops: Annotated[LoopSettings, doc("Notices an agent that goes in circles. Off unless named.")] = (
+        LoopSettings(enabled=False)
+    )
+    claims: Annotated[ClaimSettings, doc("Tracks what contradicts what.")] = ClaimSettings()
+    memory: Annotated[MemorySettings, doc("For requests that name a scope of memory.")] = MemorySettings()
     stages: Annotated[tuple[Plugin, ...], doc("Your own stages.")] = ()
 
     @property

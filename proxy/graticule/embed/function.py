@@ -47,7 +47,7 @@ def rewrite(
     """
     data = body if isinstance(body, bytes) else encode(body)
     rewriter, flags = _rewriter(), flags_of(budget, policy, config)
-    name = dialect or dialect_of(object_in(body) if isinstance(body, bytes) else body)
+    name = dialect or dialect_of(object_in(data))
     if name not in rewriter.dialects:
         raise ValueError(f"`dialect` must be one of {', '.join(rewriter.dialects)}, not {name!r}")
     request = rewriter.dialects[name].parse(data)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from graticule.embed.function import File, flags_of
 from graticule.engine.rewriter import Rewriter
+from graticule.engine.storage import store_for
 from graticule.server.client import Client, Headers
 from graticule.server.proxy import ENDPOINTS, Proxy
 from graticule.server.recorder import Recorder
@@ -18,8 +19,8 @@ from graticule.server.upstream import Payload, Reply
 from graticule.settings.live import LiveRoutes
 from graticule.settings.routes import Route
 from graticule.settings.schema import UpstreamSettings
-from graticule.store.sqlite import Store
 from graticule.wire.dialect import Dialect
+from graticule.wire.document import Refusal
 from graticule.wire.request import Request
 
 
@@ -37,9 +38,9 @@ class Middleware:
         prefix: str = "/v1",
     ) -> None:
         routes = LiveRoutes(flags_of(budget, policy, config))
-        store = Store(Path(data_dir)) if data_dir else None
+        store = store_for(routes.current(), Path(data_dir)) if data_dir else None
         self._app, self._rewriter = app, Rewriter(store)
-        self._recorder = Recorder(store, routes.current().config.store)
+        self._recorder = Recorder(self._rewriter.journal, routes.current().config)
         self._proxy = Proxy(routes, self._rewriter, self._recorder, _Wrapped(app))
         self._endpoints = {prefix.rstrip("/") + path: endpoint for path, endpoint in ENDPOINTS.items()}
 
@@ -47,7 +48,7 @@ class Middleware:
         path = scope.get("path", "").removeprefix(scope.get("root_path", "")).rstrip("/")
         if scope.get("method") == "POST" and path in self._endpoints:
             handle, dialect = self._endpoints[path]
-            self._recorder.keep_within_limits()
+            self._recorder.start_upkeep()
             await handle(self._proxy, Client(scope, receive, send), self._rewriter.dialects[dialect])
         else:
             await self._app(scope, receive, send)
@@ -56,6 +57,11 @@ class Middleware:
 class _Wrapped:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
+
+    def complete(
+        self, upstream: UpstreamSettings, client_key: str | None, body: bytes
+    ) -> AbstractAsyncContextManager[Reply]:
+        raise Refusal("the middleware has no upstream of its own to ask")
 
     async def window(self, route: Route, request: Request, client: Client) -> None:
         return None

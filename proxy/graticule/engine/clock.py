@@ -21,7 +21,7 @@ def with_alarms(
     reminders: Sequence[Reminder],
     now: float,
 ) -> JournalEntry:
-    if entry is found.same or not any(reminder.seconds for reminder in reminders):
+    if not any(reminder.seconds for reminder in reminders):
         return entry
     started, cues = {}, list(entry.cues)
     for reminder in (reminder for reminder in reminders if reminder.seconds):

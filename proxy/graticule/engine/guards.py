@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import regex
 
 from graticule.core.conversation import Call
-from graticule.core.governance import Rule
+from graticule.core.governance import Rule, names_tool
 
 _SECONDS = 1.0
 """How long one pattern may run on one call or reply."""
@@ -26,7 +25,7 @@ class Breach(NamedTuple):
 
 def breaches_by_call(rules: Sequence[Rule], call: Call) -> Iterator[Breach]:
     for rule in rules:
-        if (denied := rule.deny_call) and fnmatchcase(call.name, denied.tool):
+        if (denied := rule.deny_call) and names_tool(denied.tool, call.name):
             try:
                 if denied.arguments is None or _found(denied.arguments, _spellings(call.arguments)):
                     yield Breach(rule)
@@ -34,11 +33,14 @@ def breaches_by_call(rules: Sequence[Rule], call: Call) -> Iterator[Breach]:
                 yield Breach(rule, unchecked=True)
 
 
-def breaches_by_reply(rules: Sequence[Rule], text: str) -> Iterator[Breach]:
+def breaches_by_reply(rules: Sequence[Rule], text: str, *, is_summary: bool) -> Iterator[Breach]:
+    """A summary of the conversation need not have the form of an answer."""
     for rule in rules:
         if check := rule.check_reply:
             try:
-                lacks = check.must_match is not None and not _found(check.must_match, [text])
+                lacks = (
+                    check.must_match is not None and not is_summary and not _found(check.must_match, [text])
+                )
                 if lacks or (check.must_not_match is not None and _found(check.must_not_match, [text])):
                     yield Breach(rule)
             except (TimeoutError, MemoryError):

@@ -8,8 +8,10 @@ from typing import NamedTuple
 from graticule.core.conversation import Role
 from graticule.core.draft import Draft
 from graticule.core.fold import Chain
+from graticule.engine.stretches import Stretch
 from graticule.settings.routes import Route
 from graticule.stages.summaries import asks_for_summary
+from graticule.store.memory import Memory
 from graticule.store.records import Fit, Record, Transaction
 from graticule.wire.request import Json, Request
 
@@ -19,6 +21,14 @@ class Round(NamedTuple):
 
     reply: list[Json]
     answer: list[Json]
+
+
+class Remembering(NamedTuple):
+    """The scope of long-term memory that a request names."""
+
+    scope: str
+    author: str
+    cycle_days: float
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,8 @@ class Job:
     """Whether the reply will come back through here, without which there are no inner rounds."""
     dry: bool = False
     """Nothing will be sent, so nothing is journalled."""
+    memory: Remembering | None = None
+    summarises: bool = False
     rounds: tuple[Round, ...] = ()
     fit: Fit | None = None
     unbound: bool = False
@@ -67,6 +79,11 @@ class Rewrite:
     draft: Draft | None = None
     """The finished view, if the recall tool is on offer and may have to read it."""
     store_problem: str | None = None
+    stretch: Stretch | None = None
+    """What a model is to summarise."""
+    used: tuple[str, ...] = ()
+    promoted: tuple[Memory, ...] = ()
+    """What it does to long-term memory, which is written off the request path."""
 
     @property
     def record(self) -> Record:

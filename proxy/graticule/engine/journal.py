@@ -36,6 +36,12 @@ class Journal:
         for key, entry in entries.items():
             self.memory.put(key, entry)
 
+    def stored(self, entries: Mapping[bytes, Struct]) -> None:
+        """From here on only the store answers, so that what it is made to forget is forgotten."""
+        for key, entry in entries.items():
+            if self.store and self.store.takes(entry):
+                self.memory.discard(key, entry)
+
 
 class Lookup:
     """One request's reading of the journal. After the store has failed once, it is not asked again."""

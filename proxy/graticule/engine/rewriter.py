@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from msgspec import Struct, structs
 
 from graticule import tokens
-from graticule.core.fold import Fold
 from graticule.engine.fit import Fits, after_overflow, after_usage
+from graticule.engine.folding import Folding
 from graticule.engine.job import Job, Rewrite
 from graticule.engine.journal import Found, Journal
 from graticule.engine.rewriting import Machinery, Rewriting
-from graticule.engine.terms import Programs
 from graticule.store.records import Happening, JournalEntry
 from graticule.store.sqlite import Store
 from graticule.wire import dialects
@@ -26,10 +24,8 @@ class Rewriter:
 
     def __init__(self, store: Store | None = None) -> None:
         self.dialects = dialects(tokens.count)
-        self._parts = Machinery(self.dialects, Journal(store), Programs(store), Fits(), Fold(tokens.count))
-
-    def remember(self, entries: Mapping[bytes, Struct]) -> None:
-        self._parts.journal.remember(entries)
+        self.journal = Journal(store)
+        self._parts = Machinery(self.dialects, self.journal, Fits(), Folding(store))
 
     def __call__(self, job: Job) -> Rewrite:
         rewrite = Rewriting(self._parts, job).run()
@@ -43,7 +39,8 @@ class Rewriter:
         if isinstance(complaint, Overflow):
             if job.fit or job.route.shadow or not job.route.policy.enabled:
                 return None
-            fit = after_overflow(refused.fit, complaint, refused.counted, job.request.max_output)
+            if (fit := after_overflow(refused, complaint)) is None:
+                return None
             job, why = (
                 replace(job, fit=fit),
                 f"the upstream refused {record.tokens_after:,} tokens as too many",
@@ -69,7 +66,7 @@ class Rewriter:
     def learn(self, rewrite: Rewrite, prompt_tokens: int) -> dict[bytes, Struct]:
         """Take in the size that the upstream reported. Returns what to add to the stored journal."""
         job = rewrite.job
-        fit = rewrite.fit if job.route.shadow else after_usage(rewrite.fit, rewrite.counted, prompt_tokens)
+        fit = rewrite.fit if job.route.shadow else after_usage(rewrite, prompt_tokens)
         entries = rewrite.transaction.journal.items() if fit != rewrite.fit else ()
         learned: dict[bytes, Struct] = {
             key: structs.replace(entry, learned=fit)
@@ -77,7 +74,6 @@ class Rewriter:
             if isinstance(entry, JournalEntry)
         }
         if learned:
-            self._parts.journal.remember(learned)
             known = self._parts.fits.of(Found(None), fit.model, job.route, job.caller)
             self._parts.fits.share(structs.replace(known, ratio=fit.ratio), job.route, job.caller)
         return learned

@@ -39,7 +39,7 @@ class Rounds:
         self.events: list[Happening] = []
 
     def judge(self, rewrite: Rewrite, reply: Json) -> Round | Delivery:
-        turn = self._replies.turn(reply)
+        turn, job = self._replies.turn(reply), rewrite.job
         recalls = [call for call in turn.calls if rewrite.draft and call.name == RECALL_TOOL]
         denied = {
             call: found
@@ -50,8 +50,8 @@ class Rounds:
             return self._denied(rewrite, reply, turn, denied)
         if recalls:
             return self._recalled(rewrite, reply, turn, recalls)
-        if not (turn.calls or turn.paused or rewrite.job.wants_summary):
-            found = list(breaches_by_reply(rewrite.job.route.policy.rules, turn.text))
+        if not (turn.calls or turn.paused or job.request.compacts):
+            found = list(breaches_by_reply(job.route.policy.rules, turn.text, is_summary=job.wants_summary))
             if breaches := self._enforced(rewrite, found, "the final reply", "check"):
                 return self._failed(rewrite, reply, turn, breaches)
         return Delivery(reply, turn.items)
@@ -133,9 +133,7 @@ class Rounds:
         amended = self._replies.amended(
             reply, without=[call for call, _ in answers], adding=notice, mute=mute
         )
-        return Delivery(
-            amended, [{"role": "assistant", "content": self._replies.turn(amended).text}], answers
-        )
+        return Delivery(amended, self._replies.turn(amended).items, answers)
 
     def _log(self, rewrite: Rewrite, kind: str, reason: str) -> None:
         self.events.append(Happening(rewrite.turn + 1, "rounds", kind, printable(reason)))

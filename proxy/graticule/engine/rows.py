@@ -18,11 +18,17 @@ def bare_record(action: str, dialect: str) -> Record:
     return Record(id=secrets.token_hex(6), time=time.time(), action=action, dialect=dialect)
 
 
-def new_record(action: str, request: Request, route: Route, caller: str) -> Record:
-    record, history = bare_record(action, request.dialect), request.history
-    record.model, record.policy, record.shadow = printable(request.model), route.policy_name, route.shadow
+def conversation_of(request: Request, caller: str) -> bytes:
+    """Requests that open alike count as one conversation."""
+    history = request.history
     opening = next((i for i, message in enumerate(history) if i and message.role is Role.ASSISTANT), None)
-    record.conversation = sha256(caller.encode() + b"".join(m.key for m in history[:opening])).hexdigest()[:8]
+    return sha256(caller.encode() + b"".join(message.key for message in history[:opening])).digest()
+
+
+def new_record(action: str, request: Request, route: Route, caller: str) -> Record:
+    record = bare_record(action, request.dialect)
+    record.model, record.policy, record.shadow = printable(request.model), route.policy_name, route.shadow
+    record.conversation = conversation_of(request, caller).hex()[:12]
     record.events = [Happening(0, "wire", "warning", notice) for notice in request.notices]
     return record
 

@@ -6,95 +6,120 @@ are spliced in, the rest of the engine takes them for the client's own.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from hashlib import sha256
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
-from graticule.core.conversation import Call, Message
+from graticule.core.conversation import Call, Message, Role
 from graticule.core.marks import RECALL_TOOL
 from graticule.engine.job import Job
 from graticule.engine.journal import Lookup
+from graticule.engine.rows import conversation_of
 from graticule.stages import lookup as recall_tool
 from graticule.store.records import Splice
 from graticule.wire.dialect import Dialect
-from graticule.wire.document import decode, encode
+from graticule.wire.document import encode, items_of
+from graticule.wire.marks import with_mark_of
 from graticule.wire.replies import Turn
 from graticule.wire.request import Json, Piece, Request
 
-_LANE = "rounds"
+_MOST_TOOLS = 128
 
 
 def offers_recall(job: Job) -> bool:
     request, policy = job.request, job.route.policy
-    wanted = job.is_governed and policy.enabled and policy.recall.tool
-    if (
-        not wanted
-        or request.on_server
-        or not request.history
-        or "functions" in request.fields
-        or not request.has_one_reply
-    ):
+    if not (job.is_governed and policy.enabled and policy.recall.tool and request.has_one_reply):
         return False
-    return f'"{RECALL_TOOL}"'.encode() not in bytes(request.fields.get("tools", b""))
+    if request.on_server or not request.history or "functions" in request.fields:
+        return False
+    taken = f'"{RECALL_TOOL}"'.encode() in bytes(request.fields.get("tools", b""))
+    return not taken and len(_tools(request)) != _MOST_TOOLS
 
 
 def expanded(job: Job, dialect: Dialect, lookup: Lookup) -> tuple[Request, dict[bytes, Splice]]:
     """The request as the model knows the conversation, and the splices used, which so stay fresh."""
     request = job.request
-    pieces, changes, used = list(request.pieces), dict[str, object](), dict[bytes, Splice]()
-    if previous := request.options.get("previous_response_id"):
-        used = lookup.entries([_alias_key(job, str(previous))], Splice)
-        for splice in used.values():
-            pieces, changes = (
-                [*map(Piece.of, _items(splice)), *pieces],
-                {"previous_response_id": splice.response},
-            )
-    elif job.is_governed and not request.on_server:
-        pieces, used = _spliced(job, dialect, lookup)
+    if not job.sees_reply or job.route.shadow:
+        return request, {}
+    pieces, changes = list(request.pieces), dict[str, object]()
+    held_as = request.options.get("previous_response_id") or server_conversation(request)
+    used = lookup.entries([_named(job, held_as) if held_as else _marker(job)], Splice)
+    for splice in list(used.values()):
+        if held_as:
+            pieces = [*map(Piece.of, _items(splice)), *pieces]
+            changes = {"previous_response_id": splice.response} if splice.response else {}
+        else:
+            used |= _splice(job, dialect, lookup, pieces)
     for reply, answer in job.rounds:
         # A conversation on the server already holds all but the answer.
-        earlier = [] if request.options.get("conversation") else [*pieces, *map(Piece.of, reply)]
+        earlier = [] if server_conversation(request) else [*pieces, *map(Piece.of, reply)]
         pieces = [*earlier, *map(Piece.of, answer)]
     if offers_recall(job):
-        own = decode(request.fields["tools"], "tools", 1) if "tools" in request.fields else None
         changes["tools"] = [
-            *(own or ()),
+            *_tools(request),
             dialect.tool(RECALL_TOOL, recall_tool.DESCRIPTION, recall_tool.PARAMETERS),
         ]
-    if not (used or changes or job.rounds):
+    if not changes and pieces == request.pieces:
         return request, used
     return replace(dialect.parse(dialect.rebuilt(request, pieces, changes)), compacts=request.compacts), used
 
 
+def server_conversation(request: Request) -> str | None:
+    named = request.options.get("conversation") if request.on_server else None
+    return str(named.get("id") if isinstance(named, dict) else named) if named else None
+
+
 def splice_for(job: Job, delivered: Turn, items: Sequence[Json]) -> dict[bytes, Struct]:
     """Keyed by the reply too, since a client may regenerate and go on from either."""
-    prefix = job.chain(job.request, _LANE).hashes[-1]
-    return {
-        _key(prefix, _identity(delivered.text, delivered.calls)): Splice(
-            [encode(item).decode() for item in items]
-        )
-    }
+    *_, (_, prefix) = _prefixes(job)
+    splice = Splice([encode(item).decode() for item in items])
+    # Some clients keep a reply's calls and drop its text.
+    texts = (delivered.text, "") if delivered.calls else (delivered.text,)
+    keys = (sha256(prefix + _identity(text, delivered.calls)).digest() for text in texts)
+    return {_marker(job): Splice([]), **dict.fromkeys(keys, splice)}
 
 
-def alias_for(job: Job, told: str, actual: str, unanswered: Sequence[Json]) -> dict[bytes, Struct]:
-    """For a client that goes on from a response's id: the real id, and the results that it owes."""
-    return {_alias_key(job, told): Splice([encode(item).decode() for item in unanswered], actual)}
+def alias_for(job: Job, told: str, actual: str | None, unanswered: Sequence[Json]) -> dict[bytes, Struct]:
+    """For a client that goes on from an id of the provider's: the real id, and the results that it owes."""
+    return {_named(job, told): Splice([encode(item).decode() for item in unanswered], actual)}
 
 
-def _spliced(job: Job, dialect: Dialect, lookup: Lookup) -> tuple[list[Piece], dict[bytes, Splice]]:
+def _splice(job: Job, dialect: Dialect, lookup: Lookup, pieces: list[Piece]) -> dict[bytes, Splice]:
     request = job.request
-    chain, keys = job.chain(request, _LANE), {}
-    for point, prefix in zip(chain.points[:-1], chain.hashes, strict=False):
-        keys[_key(prefix, _identity_of(request.history[point]))] = point
-    pieces, used = list(request.pieces), lookup.entries(list(keys), Splice)
-    for key in sorted(used, key=keys.__getitem__, reverse=True):
-        start = request.places[keys[key]]
-        end = start + len(request.span(keys[key]))
-        *items, last = _items(used[key])
-        pieces[start : end + 1] = [*map(Piece.of, items), *dialect.adjoined(last, pieces[end : end + 1])]
-    return pieces, used
+    *prefixes, _ = _prefixes(job)
+    points = {
+        sha256(prefix + _identity_of(request.history[point])).digest(): point for point, prefix in prefixes
+    }
+    used = lookup.entries(list(points), Splice)
+    for key in sorted(used, key=points.__getitem__, reverse=True):
+        start, span = request.places[points[key]], request.span(points[key])
+        end, spliced = start + len(span), list(map(Piece.of, _items(used[key])))
+        last = [with_mark_of(span[-1], piece) for piece in spliced[-1:]]
+        following = pieces[end : end + 1]
+        pieces[start : end + 1] = [
+            *spliced[:-1],
+            *(dialect.adjoined(last[0], following) if last else following),
+        ]
+    return used
+
+
+def _prefixes(job: Job) -> Iterator[tuple[int, bytes]]:
+    """Before each reply, and at the end. Results are left out, since clients clear old ones."""
+    history, running = job.request.history, sha256(_marker(job))
+    for position, message in enumerate(history):
+        if message.role is Role.ASSISTANT:
+            yield position, running.digest()
+            running.update(_identity_of(message))
+        elif message.role is Role.USER:
+            running.update(message.key)
+    yield len(history), running.digest()
+
+
+def _tools(request: Request) -> list[Raw]:
+    raw = request.fields.get("tools")
+    return [] if raw is None or bytes(raw) == b"null" else items_of(raw, "tools")
 
 
 def _items(splice: Splice) -> list[bytes]:
@@ -111,9 +136,10 @@ def _identity(text: str, calls: Sequence[Call]) -> bytes:
     return sha256(ascii(said).encode()).digest()
 
 
-def _key(prefix: bytes, identity: bytes) -> bytes:
-    return sha256(prefix + identity).digest()
+def _marker(job: Job) -> bytes:
+    """Says that a conversation has splices. They hold under any later policy, and others pay one lookup."""
+    return _named(job, conversation_of(job.request, job.caller).hex())
 
 
-def _alias_key(job: Job, response: str) -> bytes:
-    return sha256(ascii((job.caller, _LANE, response)).encode()).digest()
+def _named(job: Job, name: object) -> bytes:
+    return sha256(ascii((job.caller, job.request.dialect, "rounds", name)).encode()).digest()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 
 import msgspec
+from msgspec.structs import replace
 
 from graticule.core.budget import Room
 from graticule.core.fold import Pipeline, Terms
@@ -70,7 +71,7 @@ def continued(found: Found[JournalEntry], end: int, program: Program, room: Room
     if found.earlier is None:
         return JournalEntry((Stint(0, *now),))
     change = () if _terms(found.earlier) == now else (Stint(end, *now),)
-    return JournalEntry(found.earlier.stints + change, found.earlier.fallbacks, cues=found.earlier.cues)
+    return replace(found.earlier, stints=found.earlier.stints + change, learned=None)
 
 
 def _terms(entry: JournalEntry) -> tuple[str, int, int]:

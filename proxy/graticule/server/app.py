@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
+import re
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -11,16 +12,20 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from graticule import tokens
 from graticule.engine.rewriter import Rewriter
 from graticule.server import litellm_route
+from graticule.server.access import Access
 from graticule.server.client import Client
+from graticule.server.memory_api import memory_routes
 from graticule.server.network import Network
 from graticule.server.proxy import ENDPOINTS, Proxy
-from graticule.server.recorder import Recorder, Watcher
+from graticule.server.recorder import Recorder
+from graticule.server.telemetry import Metrics, Spans, Watcher, log_line
 from graticule.settings.live import LiveRoutes
+from graticule.store.records import StoreError
 from graticule.store.sqlite import Store
 from graticule.wire.dialect import Dialect
 from graticule.wire.document import Refusal
@@ -34,69 +39,104 @@ class _Api:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         client = Client(scope, receive, send)
-        found = (
-            ENDPOINTS.get(scope["path"].removeprefix("/v1").rstrip("/")) if client.method == "POST" else None
-        )
-        handle, name = found or (
-            Proxy.pass_through,
-            "messages" if client.header("anthropic-version") else "chat",
-        )
+        # An upstream may take any of these spellings, so none may slip past as another route.
+        path = re.sub(r"/(?:\.?/)+", "/", scope["path"].lower()).removeprefix("/v1").rstrip("/")
         if (client.header("upgrade") or "").lower() == "websocket":
-            problem = Refusal(
+            raise Refusal(
                 "This proxy speaks HTTP only; send the request as a POST.", None, "no_websocket", 426
             )
-            await client.answer_json(problem.status, [], self.dialects[name].replies.error(problem))
-        else:
-            await handle(scope["state"]["proxy"], client, self.dialects[name])
+        if path.startswith("/v1/") and path.removeprefix("/v1") in ENDPOINTS:
+            raise HTTPException(404)
+        found = ENDPOINTS.get(path) if client.method == "POST" else None
+        handle, name = found or (Proxy.pass_through, _dialect_name(client))
+        await handle(scope["state"]["proxy"], client, self.dialects[name])
 
 
-def create_app(routes: LiveRoutes, store: Store, watcher: Watcher | None = None) -> Starlette:
-    rewriter = Rewriter(store)
+@dataclass(frozen=True)
+class _Guarded:
+    app: ASGIApp
+    admit: Callable[[Client], None]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.admit(Client(scope, receive, send))
+        await self.app(scope, receive, send)
+
+
+def create_app(
+    routes: LiveRoutes, store: Store, *, exposed: bool = False, watchers: Sequence[Watcher] = ()
+) -> Starlette:
+    """`exposed`: it will listen beyond loopback."""
+    rewriter, metrics, first = Rewriter(store), Metrics(), routes.current()
+    spans = [Spans()] if first.config.server.otel else []
+
+    def access() -> Access:
+        return Access(routes.current().config.server, exposed=exposed)
+
+    for upstream in first.upstreams:
+        access().check_setup(upstream)
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[dict[str, Proxy]]:
         tokens.count("Loads the vocabulary before the first request.")
-        if routes.current().uses_litellm:
+        if any(upstream.provider for upstream in first.upstreams):
             litellm_route.load()
-        recorder, network = Recorder(store, routes.current().config.store, watcher), Network()
-        proxy = Proxy(routes, rewriter, recorder, network)
-        recorder.keep_within_limits()
+        recorder, network = (
+            Recorder(rewriter.journal, first.config, metrics.store_failures.inc),
+            Network(access),
+        )
+        proxy = Proxy(routes, rewriter, recorder, network, [log_line, metrics, *spans, *watchers])
+        recorder.start_upkeep()
         try:
             yield {"proxy": proxy}
         finally:
-            await network.close()
             proxy.close()
+            await network.close()
             recorder.close()
+            for exporter in spans:
+                exporter.close()
 
     async def health(_: Request) -> Response:
         routes.current()
         return JSONResponse({"status": "ok", "settings": "stale" if routes.problem else "current"})
 
-    async def failed(request: Request, error: Exception) -> Response:
-        anthropic = "anthropic-version" in request.headers
-        if isinstance(error, HTTPException):
-            hint = (
-                "Anthropic's SDKs take the base URL without /v1" if anthropic else "The base URL ends in /v1"
-            )
-            problem = Refusal(f"{error.detail}. {hint}.", None, "unknown_url", error.status_code)
-        else:
-            problem = Refusal(
-                "Graticule failed on this request; its log has the cause.", None, "internal_error", 500
-            )
-        return JSONResponse(
-            rewriter.dialects["messages" if anthropic else "chat"].replies.error(problem), problem.status
-        )
+    async def exposition(request: Request) -> Response:
+        access().to_log(Client(request.scope, request.receive))
+        return Response(metrics.exposition(), media_type="text/plain; version=0.0.4")
 
-    async def doubled(_: Request) -> Response:
-        """Passing this on would forward a history unbounded, and only to a 404."""
-        raise HTTPException(404)
+    async def failed(request: Request, error: Exception) -> Response:
+        name = _dialect_name(Client(request.scope, request.receive))
+        problem = _refusal(error, name)
+        challenge = {"www-authenticate": 'Basic realm="Graticule"'} if problem.status == 401 else {}
+        return JSONResponse(rewriter.dialects[name].replies.error(problem), problem.status, challenge)
 
     return Starlette(
         routes=[
-            Route("/healthz", health),
-            Route("/v1/v1/messages", doubled, methods=["POST"]),
             Route("/v1/{path:path}", _Api(rewriter.dialects)),
+            Route("/healthz", health),
+            Route("/metrics", exposition),
+            *memory_routes(store, routes, lambda client: access().to_own_data(client)),
         ],
-        exception_handlers={HTTPException: failed, Exception: failed},
+        exception_handlers=dict.fromkeys((HTTPException, Refusal, StoreError, Exception), failed),
         lifespan=lifespan,
     )
+
+
+def _dialect_name(client: Client) -> str:
+    return "messages" if client.header("anthropic-version") else "chat"
+
+
+def _refusal(error: Exception, dialect: str) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, HTTPException):
+        hint = (
+            "Anthropic's SDKs take the base URL without /v1"
+            if dialect == "messages"
+            else "The base URL ends in /v1"
+        )
+        return Refusal(f"{error.detail}. {hint}.", None, "unknown_url", error.status_code)
+    if isinstance(error, StoreError):
+        return Refusal(
+            f"The store cannot answer: {str(error).rpartition(': ')[2]}.", None, "store_error", 503
+        )
+    return Refusal("Graticule failed on this request; its log has the cause.", None, "internal_error", 500)

@@ -5,14 +5,13 @@ from __future__ import annotations
 import asyncio
 import json
 from collections.abc import AsyncIterator, Coroutine
-from hashlib import sha256
 from ipaddress import ip_address
 from typing import Any
-from urllib.parse import urlsplit
 
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, empty_send
 from starlette.types import Receive, Scope, Send
 
+from graticule.store.records import caller_id
 from graticule.wire.compression import expanded, too_large
 from graticule.wire.document import MAX_BYTES, Refusal
 
@@ -35,12 +34,8 @@ def is_local(host: str) -> bool:
         return "." not in host or host.endswith((".local", ".internal", ".lan"))
 
 
-def caller_id(secret: str | None) -> str:
-    return sha256(f"graticule caller {secret!a}".encode()).hexdigest()[:32]
-
-
 class Client:
-    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __init__(self, scope: Scope, receive: Receive, send: Send = empty_send) -> None:
         self.scope, self._receive, self._send = scope, receive, send
         self.method: str = scope["method"]
         self.headers: Headers = scope["headers"]
@@ -71,16 +66,6 @@ class Client:
         named = self.header(identity_header) if identity_header else None
         return caller_id(named or self.key)
 
-    def is_web_page(self) -> bool:
-        """Whether a browser sent this for some site, directly or through a name rebound to loopback."""
-        local = is_loopback((self.scope.get("server") or ("",))[0])
-        try:
-            host = urlsplit(f"//{self.header('host') or 'localhost'}").hostname or ""
-        except ValueError:
-            return True
-        cross_site = self.header("sec-fetch-site") == "cross-site"
-        return self.header("origin") is not None or cross_site or (local and not is_loopback(host))
-
     async def chunks(self) -> AsyncIterator[bytes]:
         while True:
             message = await self._receive()
@@ -92,13 +77,13 @@ class Client:
             if self.uploaded.is_set():
                 return
 
-    async def body(self) -> bytes:
-        if int(self.header("content-length") or 0) > MAX_BYTES:
-            raise too_large()
+    async def body(self, most: int = MAX_BYTES) -> bytes:
+        if int(self.header("content-length") or 0) > most:
+            raise too_large(most)
         chunks, size = [], 0
         async for chunk in self.chunks():
-            if (size := size + len(chunk)) > MAX_BYTES:
-                raise too_large()
+            if (size := size + len(chunk)) > most:
+                raise too_large(most)
             chunks.append(chunk)
         return b"".join(chunks)
 

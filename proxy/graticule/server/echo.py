@@ -31,7 +31,4 @@ def echo(dialect: Dialect, body: bytes, record: Record) -> Reply:
     reply = dialect.replies.plain(record.id, MODEL, text, Usage(received.tokens, tokens.count(text), 0))
     if not received.stream:
         return Reply.of_json(200, reply)
-    options = received.options.get("stream_options")
-    if dialect.name == "chat" and not (isinstance(options, dict) and options.get("include_usage")):
-        del reply["usage"]
-    return Reply.of(200, b"text/event-stream", dialect.replies.streamed(reply))
+    return Reply.of(200, b"text/event-stream", dialect.replies.streamed(reply, received.options))

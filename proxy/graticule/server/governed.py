@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
@@ -28,9 +29,7 @@ def relay_for(services: Services, client: Client, send: Send, rewrite: Rewrite) 
     job = rewrite.job
     watched = any(rule.deny_call or rule.check_reply for rule in job.route.policy.rules)
     kind = GovernedRelay if job.is_governed else WatchedRelay if watched else Relay
-    return (Relay if job.request.compacts or not job.request.has_one_reply else kind)(
-        services, client, send, rewrite
-    )
+    return (Relay if not job.request.has_one_reply else kind)(services, client, send, rewrite)
 
 
 class WatchedRelay(Relay):
@@ -40,7 +39,7 @@ class WatchedRelay(Relay):
 
     def __init__(self, services: Services, client: Client, send: Send, rewrite: Rewrite) -> None:
         super().__init__(services, client, send, rewrite)
-        self._reader, self._reply = self._replies.stream(), Json()
+        self._reader, self._reply = self._replies.stream(self._rewrite.job.request.options), Json()
 
     def _read(self, data: Json) -> bool:
         if not self._client.started:
@@ -69,9 +68,18 @@ class GovernedRelay(Relay):
         self._total: Json = {}
         rules = rewrite.job.route.policy.rules
         self._holds_text = any(rule.check_reply and not rule.log_only for rule in rules)
-        self._writer, self._witness = self._replies.stream(), self._replies.stream()
+        self._writer, self._witness = (
+            self._replies.stream(self._rewrite.job.request.options),
+            self._replies.stream(self._rewrite.job.request.options),
+        )
         """What is sent to the client is read back, to know its reply as it will."""
         self._spoke_at = time.monotonic()
+
+    async def _error(self, reply: Reply, body: bytes) -> None:
+        if reply.status < 400:
+            message = "The upstream redirects, and a client that followed would get an unchecked reply. Correct its URL."
+            raise Refusal(message, None, "upstream_error", 502)
+        await super()._error(reply, body)
 
     async def _whole(self, reply: Reply, body: bytes) -> None:
         data = object_in(body)
@@ -88,9 +96,15 @@ class GovernedRelay(Relay):
 
     async def _stream(self, reply: Reply) -> None:
         await self._start(reply)
-        reader, opening, done = self._replies.stream() if self._holds_text else self._writer, True, False
-        async for event in _events(reply.chunks):
+        reader, opening, done = (
+            self._replies.stream(self._rewrite.job.request.options) if self._holds_text else self._writer,
+            True,
+            False,
+        )
+        events = _events(reply.chunks)
+        async for event in events:
             if done := event.data.strip() == b"[DONE]":
+                await _drain(events)
                 break
             data = object_in(event.data)
             if error := error_of(data):
@@ -165,7 +179,7 @@ class GovernedRelay(Relay):
         was_finished = self._finished
         await super()._finish(status, error)
         if events and (own is not self._record or was_finished):
-            await self._services.recorder.written(self._services.recorder.update(own))
+            await self._services.recorder.written(self._services.recorder.finish(own, {}))
 
     def _totalled(self, reply: Json) -> Json:
         usage = summed({}, self._total)
@@ -213,6 +227,14 @@ async def _events(chunks: AsyncIterator[bytes]) -> AsyncIterator[Event]:
             yield event
     for event in events_in(framer.rest()):
         yield event
+
+
+async def _drain(events: AsyncIterator[Event]) -> None:
+    """Let the upstream end its response, so that its connection can serve again."""
+    with suppress(TimeoutError, Refusal):
+        async with asyncio.timeout(1):
+            async for _ in events:
+                pass
 
 
 @contextmanager

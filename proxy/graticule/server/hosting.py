@@ -8,11 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
-
-from graticule.server.app import create_app
-from graticule.server.recorder import Watcher
-from graticule.settings.live import LiveRoutes
-from graticule.store.sqlite import Store
+from starlette.types import ASGIApp
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -22,9 +18,9 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def server_for(routes: LiveRoutes, store: Store, watcher: Watcher | None = None) -> uvicorn.Server:
+def server_for(app: ASGIApp) -> uvicorn.Server:
     settings = uvicorn.Config(
-        create_app(routes, store, watcher),
+        app,
         log_config=None,
         # Its only warnings are of upgrades and malformed HTTP, which the client is told of.
         log_level="error",
@@ -39,9 +35,9 @@ def server_for(routes: LiveRoutes, store: Store, watcher: Watcher | None = None)
 
 
 @contextmanager
-def in_background(routes: LiveRoutes, store: Store, watcher: Watcher | None = None) -> Iterator[str]:
+def in_background(app: ASGIApp) -> Iterator[str]:
     """Serves on a free loopback port from another thread, and gives the origin."""
-    server = server_for(routes, store, watcher)
+    server = server_for(app)
     with listen("127.0.0.1", 0) as listener:
         origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],), name="graticule-server")

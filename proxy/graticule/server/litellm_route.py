@@ -10,8 +10,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from graticule.server.client import Client
-from graticule.server.upstream import Payload, Reply
+from graticule.server.upstream import Reply
 from graticule.settings.schema import UpstreamSettings
 from graticule.wire.document import Refusal, decode
 from graticule.wire.sse import event
@@ -42,21 +41,17 @@ def load() -> Any:
 
 @asynccontextmanager
 async def call(
-    upstream: UpstreamSettings, client: Client, key: str | None, body: Payload
+    upstream: UpstreamSettings, key: str | None, client_key: str | None, body: bytes
 ) -> AsyncIterator[Reply]:
-    if not client.target.startswith("/chat/completions") or not isinstance(body, bytes):
-        raise Refusal(
-            "This upstream is a LiteLLM route, which serves Chat Completions only.", None, "unknown_url", 404
-        )
+    """With no key of the route's own, the provider's usual variable comes first, and then the client's."""
     litellm = await asyncio.to_thread(load)
-    plain = body if body.lstrip()[:1] == b"{" else client.decoded(body)
-    arguments = {name: value for name, value in decode(plain, None, 0).items() if name in _PARAMETERS}
+    arguments = {name: value for name, value in decode(body, None, 0).items() if name in _PARAMETERS}
     if upstream.provider != "auto":
         arguments["model"] = f"{upstream.provider}/{arguments['model'].removeprefix(f'{upstream.provider}/')}"
     stream: Any = None
     try:
         if key is None and not litellm.validate_environment(arguments["model"])["keys_in_environment"]:
-            key = None if arguments["model"].startswith(("bedrock", "vertex_ai")) else client.key
+            key = None if arguments["model"].startswith(("bedrock", "vertex_ai")) else client_key
         settings = {
             "api_key": key,
             "api_base": upstream.url or None,

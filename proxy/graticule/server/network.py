@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import cache
 from urllib.parse import urlsplit
@@ -17,6 +17,7 @@ from yarl import URL
 
 from graticule.core.lru import LRU
 from graticule.server import litellm_route
+from graticule.server.access import Access
 from graticule.server.client import CREDENTIALS, Client, Headers, is_local, is_loopback
 from graticule.server.upstream import Payload, Reply
 from graticule.settings.routes import Route
@@ -40,7 +41,8 @@ _WORTH_ASKING = 256
 
 
 class Network:
-    def __init__(self) -> None:
+    def __init__(self, access: Callable[[], Access]) -> None:
+        self._access = access
         self._session = aiohttp.ClientSession(
             # Many servers close an idle connection after five seconds, and a POST cannot safely be repeated.
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
@@ -56,10 +58,33 @@ class Network:
     def call(
         self, upstream: UpstreamSettings, dialect: Dialect, client: Client, headers: Headers, body: Payload
     ) -> AbstractAsyncContextManager[Reply]:
-        key = _held_key(upstream, client)
+        key = self._held_key(upstream, client)
         if upstream.provider:
-            return litellm_route.call(upstream, client, key, body)
+            if not client.target.startswith("/chat/completions") or not isinstance(body, bytes):
+                raise Refusal(
+                    "This upstream is a LiteLLM route, which serves Chat Completions only.",
+                    None,
+                    "unknown_url",
+                    404,
+                )
+            plain = client.decoded(body) if b"content-encoding" in dict(headers) else body
+            return litellm_route.call(upstream, key, client.key, plain)
         return self._call(upstream, client.method, client.target, _outgoing(headers, dialect.name, key), body)
+
+    def complete(
+        self, upstream: UpstreamSettings, client_key: str | None, body: bytes
+    ) -> AbstractAsyncContextManager[Reply]:
+        """A Chat request of the proxy's own."""
+        key = _own_key(upstream)
+        if upstream.provider:
+            return litellm_route.call(upstream, key, client_key, body)
+        headers = _outgoing([(b"content-type", b"application/json")], "chat", key or client_key)
+        return self._call(upstream, "POST", "/chat/completions", headers, body)
+
+    def _held_key(self, upstream: UpstreamSettings, client: Client) -> str | None:
+        if upstream.holds_key:
+            self._access().to_upstream(client, upstream)
+        return _own_key(upstream)
 
     async def window(self, route: Route, request: Request, client: Client) -> int | None:
         """Only a local server is asked, and only where the budget depends on a window that is unknown."""
@@ -71,7 +96,7 @@ class Network:
         window, asked_at = self._windows.get(key) or (None, 0.0)
         if time.time() - asked_at > _WINDOW_SECONDS:
             own = [(name, value) for name, value in client.headers if name in CREDENTIALS]
-            headers = _outgoing(own, request.dialect, _held_key(upstream, client))
+            headers = _outgoing(own, request.dialect, self._held_key(upstream, client))
             with suppress(Refusal):
                 async with self._call(
                     replace(upstream, timeout=_ASKING_SECONDS), "GET", "/models", headers
@@ -132,9 +157,7 @@ async def _sliced(body: bytes) -> AsyncIterator[bytes]:
         yield body[start : start + (1 << 18)]
 
 
-def _held_key(upstream: UpstreamSettings, client: Client) -> str | None:
-    if upstream.holds_key and client.is_web_page():
-        raise Refusal("A web page may not use the key that this proxy holds.", None, "forbidden_origin", 403)
+def _own_key(upstream: UpstreamSettings) -> str | None:
     if not upstream.api_key_env:
         return None
     if not (key := os.environ.get(upstream.api_key_env, "").strip()):

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect
 
-from graticule.engine.job import Job, Rewrite
+from graticule.engine.job import Job, Remembering, Rewrite
+from graticule.engine.notebook import checked_name
 from graticule.engine.rewriter import Rewriter
 from graticule.engine.rows import bare_record, printable
 from graticule.server import echo
@@ -19,6 +21,8 @@ from graticule.server.client import Client
 from graticule.server.governed import relay_for
 from graticule.server.recorder import Recorder
 from graticule.server.relay import Send, Services, headers_of, hidden_tokens
+from graticule.server.summariser import Summariser
+from graticule.server.telemetry import Watcher
 from graticule.server.upstream import Reply, Transport
 from graticule.settings.live import LiveRoutes
 from graticule.settings.routes import Route, Routes, parse_budget
@@ -35,13 +39,20 @@ _SMALL_BODY = 16_384
 
 class Proxy:
     def __init__(
-        self, routes: LiveRoutes, rewriter: Rewriter, recorder: Recorder, transport: Transport
+        self,
+        routes: LiveRoutes,
+        rewriter: Rewriter,
+        recorder: Recorder,
+        transport: Transport,
+        watchers: Sequence[Watcher] = (),
     ) -> None:
         self._routes, self._transport = routes, transport
         self._threads = ThreadPoolExecutor(32, "graticule-rewrite")
-        self.services = Services(rewriter, recorder, self._off_loop)
+        self.services = Services(rewriter, recorder, self._off_loop, watchers)
+        self._summariser = Summariser(self.services)
 
     def close(self) -> None:
+        self._summariser.close()
         self._threads.shutdown(cancel_futures=True)
 
     def _off_loop(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
@@ -59,6 +70,16 @@ class Proxy:
             await self._refuse(client, dialect, problem, streamed=bool(request and request.stream))
             return
         await relay_for(self.services, client, send, rewrite).run()
+        if rewrite.stretch and (rewrite.record.status or 500) < 300:
+            self._summarise(client, rewrite)
+
+    def _summarise(self, client: Client, rewrite: Rewrite) -> None:
+        routes = self._routes.current()
+        if settings := routes.config.memory.summaries:
+            upstream = routes.upstream(settings.model)
+            # The client's key is meant for its own upstream alone.
+            key = client.key if upstream.url == rewrite.job.route.upstream.url else None
+            self._summariser.start(rewrite, settings, partial(self._transport.complete, upstream, key))
 
     async def compact(self, client: Client, dialect: Dialect) -> None:
         await self.rewrite(client, dialect, compacts=True)
@@ -119,7 +140,14 @@ class Proxy:
     async def _job(self, client: Client, request: Request) -> Job:
         routes = self._routes.current()
         route = _route(client, routes, request)
-        job = Job(request, route, client.caller(routes.config.server.identity_header), sees_reply=True)
+        job = Job(
+            request,
+            route,
+            client.caller(routes.config.server.identity_header),
+            sees_reply=True,
+            memory=_remembering(client, routes),
+            summarises=routes.config.memory.summaries is not None and not route.shadow,
+        )
         size, limit = len(request.body), routes.config.server.overflow_megabytes * 2**20
         if size > limit and route.policy.enabled and not route.shadow and not job.wants_summary:
             replies = self.services.rewriter.dialects[request.dialect].replies
@@ -142,6 +170,7 @@ class Proxy:
         )
         record.status, record.error = problem.status, printable(problem.message)
         caller = client.caller(self._routes.current().config.server.identity_header)
+        self.services.ended(record, client)
         await recorder.written(recorder.save(Transaction(caller, record)))
         if streamed and replies.streams_error(problem):
             headers = [(b"content-type", b"text/event-stream"), *headers_of(record)]
@@ -171,6 +200,14 @@ async def _answering(client: Client, dialect: Dialect, work: Coroutine[Any, Any,
         # Once a reply has begun, leaving it unfinished is the only way to say that it is broken.
         if not client.started:
             await client.answer_json(problem.status, [], dialect.replies.error(problem))
+
+
+def _remembering(client: Client, routes: Routes) -> Remembering | None:
+    if not (scope := client.header("x-graticule-memory")):
+        return None
+    author = client.header("x-graticule-agent")
+    author = checked_name(author, "x-graticule-agent") if author else ""
+    return Remembering(checked_name(scope, "x-graticule-memory"), author, routes.config.memory.cycle_days)
 
 
 def _route(client: Client, routes: Routes, request: Request) -> Route:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import json
-import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
@@ -16,17 +15,16 @@ from starlette.requests import ClientDisconnect
 from graticule.engine.job import Rewrite
 from graticule.engine.rewriter import Rewriter
 from graticule.engine.rows import printable
-from graticule.engine.splices import alias_for
+from graticule.engine.splices import alias_for, server_conversation
 from graticule.server.client import Client, Headers
 from graticule.server.recorder import Recorder
+from graticule.server.telemetry import Watcher
 from graticule.server.upstream import Reply
 from graticule.store.records import Record
 from graticule.wire.complaints import complaint_in
 from graticule.wire.document import Refusal, encode, object_in
 from graticule.wire.request import Json
 from graticule.wire.sse import Event, Framer, events_in
-
-log = logging.getLogger("graticule")
 
 T = TypeVar("T")
 Send = Callable[[Rewrite], AbstractAsyncContextManager[Reply]]
@@ -43,6 +41,11 @@ class Services:
     recorder: Recorder
     off_loop: OffLoop
     """Runs work on a thread. A cold history can take seconds, which the event loop must not spend."""
+    watchers: Sequence[Watcher] = ()
+
+    def ended(self, record: Record, client: Client) -> None:
+        for watcher in self.watchers:
+            watcher(record, client)
 
 
 class Relay:
@@ -62,7 +65,7 @@ class Relay:
 
     def _begin(self, rewrite: Rewrite) -> None:
         self._rewrite, self._record = rewrite, rewrite.record
-        self._saved = self._services.recorder.save(rewrite.transaction)
+        self._saved = self._services.recorder.save_rewrite(rewrite)
         self._began = time.perf_counter()
         self._usage: Json = {}
         self._journal: dict[bytes, Struct] = {}
@@ -143,7 +146,7 @@ class Relay:
 
     async def _seen(self, event: Event, data: Json, status: int) -> bytes:
         changed = self._read(data)
-        if self._replies.last_event in (event.data, str(data.get("type")).encode()):
+        if self._replies.last_event in (event.data, str(data.get("type")).encode(errors="replace")):
             # SDKs hang up as soon as they have read this.
             await self._finish(status)
         return self._replies.encode([data]) if changed else event.raw
@@ -207,20 +210,14 @@ class Relay:
             **record.timings_ms,
             "upstream": round(1000 * (time.perf_counter() - self._began), 3),
         }
-        self._services.rewriter.remember(self._journal)
+        if status < 300 and (held_as := server_conversation(self._rewrite.job.request)):
+            self._journal |= alias_for(self._rewrite.job, held_as, None, self._owed)
         if usage := self._replies.usage(self._usage):
             record.usage = usage._asdict()
             # A provider that ran tools of its own has read the prompt several times over.
             if not any((self._usage.get("server_tool_use") or {}).values()):
                 self._journal |= self._services.rewriter.learn(self._rewrite, usage.prompt)
-        log.info(
-            "%s %s %d: %d → %d tokens",
-            record.id,
-            record.action,
-            status,
-            record.tokens_before,
-            record.tokens_after,
-        )
+        self._services.ended(record, self._client)
         await self._services.recorder.written(self._services.recorder.finish(record, self._journal))
 
 

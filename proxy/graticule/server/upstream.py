@@ -57,5 +57,10 @@ class Transport(Protocol):
     ) -> AbstractAsyncContextManager[Reply]:
         """Leaving the block early cancels the call."""
 
+    def complete(
+        self, upstream: UpstreamSettings, client_key: str | None, body: bytes
+    ) -> AbstractAsyncContextManager[Reply]:
+        """A Chat request of the proxy's own."""
+
     async def window(self, route: Route, request: Request, client: Client) -> int | None:
         """The context window that the upstream itself reports, if it is worth asking."""

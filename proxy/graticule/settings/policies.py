@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from base64 import b64decode
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -10,9 +11,10 @@ from typing import Any
 
 import msgspec
 
+from graticule import signing
 from graticule.core.draft import Stage
 from graticule.core.policy import Plugin, Policy
-from graticule.settings.schema import PolicyFile
+from graticule.settings.schema import PolicyFile, RulesFile
 from graticule.settings.yaml import Document, SettingsError, suggestion
 
 _PACKAGE = Path(__file__).parent.parent
@@ -60,6 +62,11 @@ class Policies:
                 load_stage(msgspec.convert(plugin, Plugin))
             except SettingsError as error:
                 raise document.error(f"stages[{index}]", str(error)) from None
+        file, key = values.pop("rules_file", None), values.pop("signed_by", None)
+        if key and not file:
+            raise document.error("signed_by", "there is no `rules_file` for it to sign")
+        if file:
+            values["rules"] = [*values.get("rules", ()), *self._rules(document, file, key)]
         if "extends" not in values:
             return values
         try:
@@ -70,6 +77,28 @@ class Policies:
             raise document.error("extends", str(error)) from None
         merged: dict[str, Any] = _merged(self._values(parent, (*children, path)), values)
         return merged
+
+    def _rules(self, policy: Document, file: str, key: str | None) -> list[Any]:
+        self._watch(path := policy.path.parent / Path(file).expanduser())
+        document = Document(path, RulesFile)
+        if key:
+            self._watch(key_path := policy.path.parent / Path(key).expanduser())
+            self._watch(signature := signing.signature_path(path))
+            try:
+                signed = b64decode(signature.read_bytes())
+                valid = signing.is_signed(
+                    signing.public_key(key_path), signed, signing.signable(document.text)
+                )
+            except signing.KeyProblem as error:
+                raise policy.error("signed_by", str(error)) from None
+            except (OSError, ValueError):
+                valid = False
+            if not valid:
+                raise policy.error(
+                    "rules_file",
+                    f"{path} is not signed with {key}, or has changed since; see `graticule sign`",
+                )
+        return list(document.values.get("rules", ()))
 
 
 def _files(folder: Path) -> list[Path]:

@@ -120,13 +120,18 @@ class Routes:
         return (Path(home) if home else Path.home() / ".local" / "share") / "graticule"
 
     @property
-    def uses_litellm(self) -> bool:
+    def audit_key(self) -> Path | None:
+        key = self.config.store.audit_key
+        return self._folder / Path(key).expanduser() if key else None
+
+    @property
+    def upstreams(self) -> list[UpstreamSettings]:
+        """Those that some request could go to, besides the providers."""
         named = (
-            self.flags.upstream,
-            self.config.upstream,
+            self.flags.upstream or self.config.upstream,
             *(m.upstream for m in self.config.models.values()),
         )
-        return any(self._upstream(name).provider for name in named if name)
+        return [self._upstream(name) for name in named if name]
 
     def upstream(self, model: str | None = None, dialect: str = "chat") -> UpstreamSettings:
         own = self._model(model).upstream if model is not None else None

@@ -13,6 +13,14 @@ from graticule.core.schema import Positive, Settings, doc
 
 class PolicyFile(Policy, frozen=True):
     extends: Annotated[str | None, doc("The policy to start from, by name or path.")] = None
+    rules_file: Annotated[str | None, doc("A file with more `rules`.")] = None
+    signed_by: Annotated[
+        str | None, doc("A public key's file. `rules_file` must then be signed with it.")
+    ] = None
+
+
+class RulesFile(Settings, frozen=True):
+    rules: tuple[Rule, ...] = ()
 
 
 class ServerSettings(Settings, frozen=True):
@@ -26,6 +34,17 @@ class ServerSettings(Settings, frozen=True):
     identity_header: Annotated[
         str | None, doc("A header that names the caller, for clients whose credential rotates.")
     ] = None
+    admin_token_env: Annotated[str, doc("The variable with the token for the inspector and the metrics.")] = (
+        "GRATICULE_ADMIN_TOKEN"
+    )
+    client_keys_env: Annotated[
+        str, doc("The variable with the keys of clients that may spend a held key.")
+    ] = "GRATICULE_CLIENT_KEYS"
+    allowed_hosts: Annotated[tuple[str, ...], doc("Further names under which loopback may be reached.")] = ()
+    json_logs: Annotated[bool, doc("Print the server's log as JSON Lines. Read at start.")] = False
+    otel: Annotated[bool, doc("Export a span for each request. Needs the `otel` extra. Read at start.")] = (
+        False
+    )
 
 
 class StoreSettings(Settings, frozen=True):
@@ -34,6 +53,30 @@ class StoreSettings(Settings, frozen=True):
     ] = None
     max_age_days: Annotated[Positive, doc("Records older than this are removed.")] = 30
     max_megabytes: Annotated[Positive, doc("Past this size the oldest records are removed.")] = 1024
+    text: Annotated[bool, doc("Off: decisions are logged, and no message text.")] = True
+    audit: Annotated[bool, doc("Keep a signed Merkle log. Once begun, a store's log always goes on.")] = False
+    audit_key: Annotated[
+        str | None, doc("Its private key, made if missing. Unset, it is in the data folder.")
+    ] = None
+
+
+class SummarySettings(Settings, frozen=True):
+    shorthand: ClassVar = "model"
+
+    model: Annotated[
+        str, doc("The model that writes them, over Chat Completions. A plain string stands for this.")
+    ]
+    max_tokens: Annotated[Annotated[int, Meta(ge=20)], doc("The largest summary.")] = 250
+    input_tokens: Annotated[Annotated[int, Meta(ge=200)], doc("The most of a stretch that it is shown.")] = (
+        16_000
+    )
+
+
+class LongTermSettings(Settings, frozen=True):
+    cycle_days: Annotated[Positive, doc("Each cycle without use multiplies a fact's weight by 0.618.")] = 14
+    summaries: Annotated[
+        SummarySettings | None, doc("Have a model summarise what each collection archives.")
+    ] = None
 
 
 class UpstreamSettings(Settings, frozen=True):
@@ -74,6 +117,7 @@ class ModelSettings(Settings, frozen=True):
 class Config(Settings, frozen=True):
     server: Annotated[ServerSettings, doc("The listening side.")] = ServerSettings()
     store: Annotated[StoreSettings, doc("The log and archive. Read at start.")] = StoreSettings()
+    memory: Annotated[LongTermSettings, doc("Long-term memory and its upkeep.")] = LongTermSettings()
     upstream: Annotated[
         str | None, doc("A base URL, a name from `upstreams`, or `litellm`. Unset, each API's own provider.")
     ] = None

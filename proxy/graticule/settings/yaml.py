@@ -65,8 +65,9 @@ class Document:
         self.lines: dict[str, int] = {}
         self._root = types.type_info(schema)
         self._nodes = 0
+        self.text = _text(path)
         try:
-            node = yaml.compose(_text(path), yaml.SafeLoader)
+            node = yaml.compose(self.text, yaml.SafeLoader)
             self.values: dict[str, Any] = (
                 self._read(node, self._root, "") if node and not _is_empty(node) else {}
             )
@@ -86,9 +87,7 @@ class Document:
         self._nodes += 1
         if self._nodes > _MAX_NODES:
             raise self._fail(node, "", f"more than {_MAX_NODES:,} values once aliases are expanded")
-        bare = kind.type if isinstance(kind, types.Metadata) else kind
-        if isinstance(bare, types.UnionType) and isinstance(bare.types[0], types.StructType):
-            bare = bare.types[0]
+        bare = _bare(kind)
         if isinstance(bare, types.AnyType):
             return SafeConstructor().construct_object(node, deep=True)
         if isinstance(bare, types.StructType):
@@ -121,6 +120,12 @@ class Document:
             return {short: self._read(node, fields[short], key)}
         values = {}
         for name, place, name_node, value in self._pairs(node, key):
+            if (
+                name not in fields
+                and (owner := next((k for k, v in fields.items() if name in _fields(v)), None))
+                and key
+            ):
+                raise self._fail(name_node, key, f"`{name}` belongs under `{owner}`; indent it further")
             if name not in fields and short == "text" and not suggestion(name, fields):
                 raise self._fail(
                     name_node, key, "a colon makes YAML read this as a setting; put it in quotes"
@@ -129,6 +134,10 @@ class Document:
                 raise self._fail(name_node, "", self._unknown(name, place, fields))
             if not _is_empty(value):
                 values[name] = self._read(value, fields[name], place)
+            elif short == "text" and _fields(fields[name]):
+                raise self._fail(
+                    name_node, place, "is empty, and so would enforce nothing; indent its settings under it"
+                )
         try:
             msgspec.convert(values, kind.cls)
         except msgspec.ValidationError as error:
@@ -158,8 +167,15 @@ class Document:
         return f"unknown key `{place}`{hint or '; the keys here are ' + ', '.join(fields)}"
 
 
-def _fields(kind: types.Type) -> dict[str, types.Type]:
+def _bare(kind: types.Type) -> types.Type:
+    """Without its help, and an optional section as the section."""
     bare = kind.type if isinstance(kind, types.Metadata) else kind
+    is_optional = isinstance(bare, types.UnionType) and isinstance(bare.types[0], types.StructType)
+    return bare.types[0] if is_optional and isinstance(bare, types.UnionType) else bare
+
+
+def _fields(kind: types.Type) -> dict[str, types.Type]:
+    bare = _bare(kind)
     return {field.name: field.type for field in bare.fields} if isinstance(bare, types.StructType) else {}
 
 

@@ -10,8 +10,10 @@ from graticule.core.conversation import Voice
 from graticule.core.draft import Draft
 from graticule.core.edits import Carry, Edit, Note
 from graticule.core.marks import mark
+from graticule.stages.claims import replaced_at
 from graticule.stages.classify import Requests, words_of
 from graticule.stages.standing import rules_in_force
+from graticule.stages.supplements import Supplements
 from graticule.stages.tenure import Quotes, standing_rules
 
 _NEAR = 1500
@@ -46,6 +48,8 @@ def displace(draft: Draft) -> Iterator[Edit]:
     said, current = [], ""
     for quote in draft.carried(Quotes).shown:
         line = f"[turn {draft.item(quote.position).turn}] {quote.text}"
+        if draft.policy.claims.enabled and (turn := replaced_at(draft, quote.position)):
+            line += " " + mark(f"some of this was replaced at turn {turn}")
         if quote.position == latest:
             current = line
         elif draft.label(quote.position).voice is Voice.HUMAN:
@@ -56,6 +60,7 @@ def displace(draft: Draft) -> Iterator[Edit]:
             "Past messages from the user (their rules and facts still hold)",
             "\n".join(said),
         ),
+        *draft.carried(Supplements).sections(trusted=True),
         ("The user's latest message, as of this digest", current),
     )
     yield Carry(Preamble(tuple(section for section in sections if section[1])))

@@ -13,17 +13,21 @@ from graticule.stages.displace import Preamble
 from graticule.stages.project import State
 from graticule.stages.simplify import shown_text
 from graticule.stages.sources import reading_of
+from graticule.stages.supplements import Supplements
 from graticule.stages.tenure import Quotes
 
 
 def layer(draft: Draft) -> Iterator[Edit]:
     preamble = [f"## {heading}\n{text}" for heading, text in draft.carried(Preamble).sections]
+    added = [f"{heading}:\n{text}" for heading, text in draft.carried(Supplements).sections(trusted=False)]
     if len(draft.visible()) == draft.end:
-        if preamble:
-            yield Digest("\n\n".join([mark("standing rules"), *preamble]), "states the policy's rules")
+        if sections := preamble + [framed("\n\n".join(added))] * bool(added):
+            yield Digest(
+                "\n\n".join([mark("added by the context proxy"), *sections]), "states what still holds"
+            )
         return
 
-    blocks, state = _blocks(draft), draft.carried(State).text
+    blocks, state = _blocks(draft), "\n\n".join(filter(None, (*added, draft.carried(State).text)))
     # Messages that are held whatever their age would otherwise pass for the newest.
     held = draft.view.newest not in draft.view.entries and any(draft.item(p).turn for p in draft.visible())
     pointer = mark("the newest exchange was too large, and is at the end of the digest above") * held

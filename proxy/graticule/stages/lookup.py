@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -12,6 +12,7 @@ from graticule.core.draft import Draft
 from graticule.core.marks import RECALL_TOOL, framed, mark
 from graticule.distill.excerpt import best, excerpt
 from graticule.distill.page import unwrapped
+from graticule.distill.reading import Passage
 from graticule.distill.words import terms
 from graticule.stages.captions import caption
 from graticule.stages.search import Index
@@ -114,21 +115,32 @@ def _pages(
     yield start, last, "".join(parts)
 
 
-def _by_query(draft: Draft, query: str, page: int, allowance: int) -> str:
-    cut = (position for position in range(draft.end) if not draft.is_whole(position))
+def matches(draft: Draft, query: str, among: Iterable[int]) -> tuple[list[int], dict[str, float]]:
+    """The messages that match, best first, and the weight of each word."""
     scores, weights = (
-        draft.carried(Index).extended(draft, cut).search(draft, dict.fromkeys(terms(query[:600])))
+        draft.carried(Index).extended(draft, among).search(draft, dict.fromkeys(terms(query[:600])))
     )
-    ranked = [p for p in sorted(scores, key=lambda p: (-scores[p], -p)) if not _is_recall(draft, p)]
+    return [p for p in sorted(scores, key=lambda p: (-scores[p], -p)) if not _is_recall(draft, p)], weights
+
+
+def passages_for(draft: Draft, position: int, weights: dict[str, float], allowance: int) -> str:
+    """A message under its caption: whole if it fits, or else what matches, and what decided its outcome."""
+    reading, heading = reading_of(draft, position), caption(draft, position)
+    room = allowance - draft.count(heading) - 4
+
+    def worth(passage: Passage) -> float:
+        matched = sum(weights.get(term, 0) for term in sorted(set(terms(passage.text))))
+        return matched + (passage.index in reading.verdict)
+
+    fits = draft.history[position].tokens + len(reading.passages) <= room
+    return f"{heading}\n{excerpt(reading, range(len(reading.passages)) if fits else best(reading, room, worth))}".rstrip()
+
+
+def _by_query(draft: Draft, query: str, page: int, allowance: int) -> str:
+    ranked, weights = matches(draft, query, (p for p in range(draft.end) if not draft.is_whole(p)))
     hits = max(1, min(_HITS_A_PAGE, allowance // 120))
-    blocks = []
-    for position in (chosen := ranked[(page - 1) * hits : page * hits]):
-        reading, heading = reading_of(draft, position), caption(draft, position)
-        room = allowance // len(chosen) - draft.count(heading) - 4
-        picked = best(
-            reading, room, lambda passage: sum(weights.get(t, 0) for t in sorted(set(terms(passage.text))))
-        )
-        blocks.append(f"{heading}\n{excerpt(reading, picked)}".rstrip())
+    chosen = ranked[(page - 1) * hits : page * hits]
+    blocks = [passages_for(draft, position, weights, allowance // len(chosen)) for position in chosen]
     if not blocks:
         raise _Mistake("nothing more in the archive matches" if ranked else "nothing in the archive matches")
     more = f"; page {page + 1} has more" * (len(ranked) > page * hits)

@@ -13,6 +13,7 @@ from graticule.core.edits import Allow, Carry, Edit, Evict, Warn
 from graticule.stages.classify import Requests
 from graticule.stages.ledger import Ledger
 from graticule.stages.sources import tool_settings, unread_cap
+from graticule.stages.supplements import Supplements
 from graticule.stages.tenure import Quotes, standing_rules
 from graticule.stages.usage import Usage
 
@@ -78,6 +79,7 @@ class _Window:
             + draft.count(standing_rules(draft))
             + min(_DIGEST_FRAME, self.room.size // 3)
         )
+        self.held += draft.carried(Supplements).tokens
         self.documents = 0
 
     @property

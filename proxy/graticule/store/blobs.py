@@ -43,6 +43,10 @@ class Manifest(Struct, frozen=True):
     expanded: Layout | None = None
     journal_key: bytes | None = None
 
+    @property
+    def layouts(self) -> list[Layout]:
+        return [layout for layout in (self.original, self.rewritten, self.expanded) if layout]
+
 
 manifests = msgspec.msgpack.Decoder(Manifest)
 
@@ -57,7 +61,14 @@ class Blobs:
         ).fetchone()
         if row is None:
             raise StoreError("part of this record is missing from the store")
-        return zlib.decompress(row[0])
+        try:
+            return zlib.decompress(row[0])
+        except (zlib.error, TypeError):
+            raise StoreError("part of this record is damaged") from None
+
+    def check(self, key: bytes) -> None:
+        if sha256(self.get(key)).digest()[:_KEY] != key:
+            raise StoreError("part of this record is damaged")
 
     def put(self, values: Sequence[bytes]) -> tuple[list[bytes], set[bytes]]:
         """The key of each value, and those of them that were new."""

@@ -28,7 +28,17 @@ MIGRATIONS: list[list[str]] = [
             INSERT INTO message_words (message_words, rowid, text) VALUES ('delete', old.id, old.text); END""",
         """CREATE TABLE journal (
             prefix BLOB PRIMARY KEY, conversation TEXT NOT NULL, used REAL NOT NULL, entry BLOB NOT NULL)""",
-        "CREATE TABLE policies (fingerprint TEXT PRIMARY KEY, policy BLOB NOT NULL)",
+        "CREATE TABLE policies (fingerprint TEXT PRIMARY KEY, policy BLOB NOT NULL, owner TEXT NOT NULL)",
+        """CREATE TABLE memories (
+            id TEXT PRIMARY KEY, caller TEXT NOT NULL, scope TEXT NOT NULL, type TEXT NOT NULL, text TEXT NOT NULL,
+            author TEXT NOT NULL, created REAL NOT NULL, used REAL NOT NULL, uses INTEGER NOT NULL,
+            source TEXT NOT NULL)""",
+        "CREATE INDEX memories_by_scope ON memories (caller, scope, created, used)",
+        """CREATE TABLE leaves (
+            position INTEGER PRIMARY KEY, kind TEXT NOT NULL, name TEXT NOT NULL, digest BLOB NOT NULL,
+            time REAL NOT NULL, signature BLOB NOT NULL)""",
+        """CREATE TABLE checkpoint (
+            size INTEGER NOT NULL, root BLOB NOT NULL, signature BLOB NOT NULL, peaks BLOB NOT NULL)""",
     ],
 ]
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from hashlib import sha256
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from graticule.core.conversation import Message
 from graticule.core.fold import Cue
@@ -13,6 +14,11 @@ from graticule.core.fold import Cue
 
 class StoreError(Exception):
     pass
+
+
+def caller_id(secret: str | None) -> str:
+    """Whose data this is. A credential goes no further than this hash."""
+    return sha256(f"graticule caller {secret!a}".encode()).hexdigest()[:32]
 
 
 class Row(Struct, array_like=True, frozen=True):
@@ -66,6 +72,13 @@ class Record(Struct, kw_only=True):
     usage: dict[str, int] | None = None
     error: str | None = None
 
+    def without_text(self) -> Record:
+        """These may quote a call, a reply or an exception."""
+        events = [
+            structs.replace(e, reason="") if e.stage in ("rounds", "fallback") else e for e in self.events
+        ]
+        return structs.replace(self, events=events, error=self.error and "(not logged)")
+
     def columns(self) -> dict[str, object]:
         """What is also stored outside the JSON, to filter and add up by."""
         names = "model action status parent scope tokens_before tokens_after cached_before cached_after"
@@ -92,7 +105,9 @@ class Fit(Struct, frozen=True):
 
     model: str = ""
     ratio: float = 1.0
+    window: int | None = None
     limit: int | None = None
+    """For the prompt alone: a guess, after an overflow that the provider's figures did not explain."""
 
 
 class JournalEntry(Struct, frozen=True):
@@ -109,6 +124,15 @@ class JournalEntry(Struct, frozen=True):
     cues: tuple[Cue, ...] = ()
     timers: dict[str, float] = {}
     """When each reminder's seconds began to run."""
+    memory: tuple[int, float] = (0, 0)
+    """The state of the scope when it was last drawn on."""
+    summarised: int = 0
+    awaited: tuple[bytes, ...] = ()
+    """How far the history has been given out to be summarised, and the keys of the summaries still to come."""
+
+
+class Summary(Struct, frozen=True):
+    text: str
 
 
 class Splice(Struct, frozen=True):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import sqlite3
 from collections import defaultdict
+from collections.abc import Sequence
 
 import msgspec
 
 from graticule.core.conversation import HANDLE_LENGTH
+from graticule.store.audit import Audit
 from graticule.store.blobs import Blobs, Manifest, manifests
 from graticule.store.records import Row
 
@@ -19,18 +21,36 @@ def used_bytes(db: sqlite3.Connection) -> int:
     return int((pages - free) * size)
 
 
-def expire_some(db: sqlite3.Connection, before: float, max_bytes: int) -> int:
+def expire_some(db: sqlite3.Connection, audit: Audit, before: float, max_bytes: int) -> int:
     if (used := used_bytes(db)) > max_bytes:
         # Aim a tenth below the limit, so that the sweep does not run again at once.
         (total,) = db.execute("SELECT count(*) FROM requests").fetchone()
         offset = min(total - 1, int(total * min(0.5, 1 - 0.9 * max_bytes / used)) + 1)
         row = db.execute("SELECT time FROM requests ORDER BY time LIMIT 1 OFFSET ?", (offset,)).fetchone()
         before = max(before, row[0]) if row else before
-    removed = db.execute("DELETE FROM requests WHERE time < ?", (before,)).rowcount
-    if removed:
+    if removed := _remove(db, audit, "time < ?", (before,)):
         db.execute("DELETE FROM journal WHERE used < ?", (before,))
-        _sweep(db)
     return removed
+
+
+def forget(db: sqlite3.Connection, audit: Audit, condition: str, values: Sequence[object]) -> int:
+    """Remove these requests, and the journal of each conversation that they were part of."""
+    db.execute(
+        f"DELETE FROM journal WHERE conversation IN (SELECT conversation FROM requests WHERE {condition})",
+        values,
+    )
+    return _remove(db, audit, condition, values)
+
+
+def _remove(db: sqlite3.Connection, audit: Audit, condition: str, values: Sequence[object]) -> int:
+    names = [
+        name
+        for (name,) in db.execute(f"DELETE FROM requests WHERE {condition} RETURNING id", values).fetchall()
+    ]
+    if names:
+        audit.removed(db, "request", names)
+        _sweep(db)
+    return len(names)
 
 
 def _sweep(db: sqlite3.Connection) -> None:
@@ -41,9 +61,7 @@ def _sweep(db: sqlite3.Connection) -> None:
     handles: defaultdict[str, set[str]] = defaultdict(set)
     for caller, listed in by_caller.items():
         blobs, pages = Blobs(db, caller), {page for manifest in listed for page in manifest.rows}
-        keys[caller] = pages | blobs.reachable(
-            layout for m in listed for layout in (m.original, m.rewritten, m.expanded) if layout
-        )
+        keys[caller] = pages | blobs.reachable(layout for m in listed for layout in m.layouts)
         handles[caller] = {
             row.handle for p in pages for row in msgspec.json.decode(blobs.get(p), type=list[Row])
         }

@@ -9,6 +9,7 @@ import threading
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -16,9 +17,20 @@ import msgspec
 
 from graticule.core.conversation import Message
 from graticule.store import retention
+from graticule.store.audit import Audit, checkpoint_in
 from graticule.store.blobs import PAGE, Blobs, Manifest, chunks, manifests
+from graticule.store.memory import Scope
 from graticule.store.migrations import migrate
-from graticule.store.records import Archived, JournalEntry, Record, Row, StoreError, Transaction
+from graticule.store.records import (
+    Archived,
+    JournalEntry,
+    Record,
+    Row,
+    Splice,
+    StoreError,
+    Summary,
+    Transaction,
+)
 
 T = TypeVar("T")
 FILE = "graticule.db"
@@ -35,8 +47,17 @@ def _bytes(text: str) -> bytes:
 
 
 class Store:
-    def __init__(self, folder: Path, *, create: bool = True) -> None:
-        self.path = folder / FILE
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        create: bool = True,
+        text: bool = True,
+        audit: bool = False,
+        audit_key: Path | None = None,
+    ) -> None:
+        self.path, self.audit_key = folder / FILE, audit_key or folder / "graticule.key"
+        self.keeps_text, self._audit = text, Audit(self.audit_key, begin=audit)
         self._local = threading.local()
         self._connections: list[sqlite3.Connection] = []
         if not create and not self.path.is_file():
@@ -49,6 +70,9 @@ class Store:
         try:
             with self.db() as db:
                 migrate(db)
+            if create:
+                with self.db("IMMEDIATE") as db:
+                    self._audit.open(db)
         except StoreError:
             self.close()
             raise
@@ -75,11 +99,13 @@ class Store:
 
     def save(self, transaction: Transaction) -> None:
         """A second transaction under the same id, after a retry, replaces the first."""
-        record, caller = transaction.record, transaction.caller
+        if not self.keeps_text:
+            transaction = replace(transaction, messages=(), original=None, rewritten=None, expanded=None)
+        record, caller = self._loggable(transaction.record), transaction.caller
         with self.db("IMMEDIATE") as db:
             blobs = Blobs(db, caller)
             pages, new = blobs.put([msgspec.json.encode(page) for page in chunks(transaction.rows, PAGE)])
-            for page, messages in zip(pages, chunks(transaction.messages, PAGE), strict=True):
+            for page, messages in zip(pages, chunks(transaction.messages, PAGE), strict=False):
                 if page in new:
                     _archive(db, caller, record, messages)
             original, rewritten, expanded = (
@@ -105,17 +131,48 @@ class Store:
                 f"ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in changing)}",
                 list(values.values()),
             )
-            _write_journal(db, record, transaction.journal)
+            self._audit.written(db, "request", [record.id])
+            self._write_journal(db, record, transaction.journal)
             if transaction.policy:
-                db.execute("INSERT OR IGNORE INTO policies VALUES (?, ?)", transaction.policy)
+                owner = f"{caller} {record.scope}" if record.scope else ""
+                query = "INSERT INTO policies VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+                if db.execute(query, (*transaction.policy, owner)).rowcount:
+                    self._audit.written(db, "policy", [transaction.policy[0]])
 
     def finish(self, record: Record, journal: Mapping[bytes, msgspec.Struct]) -> None:
         """Store what only the reply could tell: its status, usage and duration, and what it taught."""
+        record = self._loggable(record)
         with self.db("IMMEDIATE") as db:
             values = {"record": msgspec.json.encode(record), **record.columns()}
             assignments = ", ".join(f"{name} = ?" for name in values)
             db.execute(f"UPDATE requests SET {assignments} WHERE id = ?", [*values.values(), record.id])
-            _write_journal(db, record, journal)
+            self._audit.written(db, "request", [record.id])
+            self._write_journal(db, record, journal)
+
+    def note(self, record: Record, journal: Mapping[bytes, msgspec.Struct]) -> None:
+        """Add to the journal of a request's conversation, unless that has been forgotten meanwhile."""
+        with self.db("IMMEDIATE") as db:
+            if db.execute("SELECT 1 FROM requests WHERE id = ?", (record.id,)).fetchone():
+                self._write_journal(db, record, journal)
+
+    def takes(self, entry: msgspec.Struct) -> bool:
+        return self.keeps_text or not isinstance(entry, Splice | Summary)
+
+    def _loggable(self, record: Record) -> Record:
+        return record if self.keeps_text else record.without_text()
+
+    def _write_journal(
+        self, db: sqlite3.Connection, record: Record, entries: Mapping[bytes, msgspec.Struct]
+    ) -> None:
+        db.executemany(
+            "INSERT INTO journal VALUES (?, ?, ?, ?) "
+            "ON CONFLICT (prefix) DO UPDATE SET used = excluded.used, entry = excluded.entry",
+            [
+                (key, record.conversation, record.time, msgspec.json.encode(e))
+                for key, e in entries.items()
+                if self.takes(e)
+            ],
+        )
 
     def journal(self, keys: Sequence[bytes], kind: type[T]) -> dict[bytes, T]:
         query = f"SELECT prefix, entry FROM journal WHERE prefix IN ({','.join('?' * len(keys))})"
@@ -141,6 +198,20 @@ class Store:
                 "SELECT record FROM requests WHERE id >= ?1 AND id < ?1 || '~' LIMIT 5", (prefix,)
             )
             return [msgspec.json.decode(record, type=Record) for (record,) in rows]
+
+    def latest(self, name: str, caller: str | None = None) -> Record | None:
+        """The request with this id, or the last of the conversation with this id."""
+        query = (
+            "SELECT record FROM requests WHERE (id = ? OR (conversation = ? AND parent IS NULL)) "
+            "AND caller = coalesce(?, caller) AND conversation <> '' ORDER BY seq DESC LIMIT 1"
+        )
+        with self.db() as db:
+            row = (
+                db.execute(query, (name, name, caller)).fetchone()
+                if name.isalnum() and name.isascii()
+                else None
+            )
+            return msgspec.json.decode(row[0], type=Record) if row else None
 
     def rows(self, request_id: str) -> list[Row]:
         with self.db("DEFERRED") as db:
@@ -193,13 +264,56 @@ class Store:
         removed = 0
         while True:
             with self.db("IMMEDIATE") as db:
-                removed += (more := retention.expire_some(db, before, max_bytes))
+                removed += (more := retention.expire_some(db, self._audit, before, max_bytes))
             if not more:
                 break
         if removed:
             with self.db() as db:
                 db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
         return removed
+
+    @contextmanager
+    def scope(self, caller: str, name: str, *, writing: bool = False) -> Iterator[Scope]:
+        with self.db("IMMEDIATE" if writing else "DEFERRED") as db:
+            yield Scope(db, self._audit, caller, name)
+
+    def scopes(self) -> list[tuple[str, str]]:
+        """Each as its caller and its name."""
+        with self.db() as db:
+            return list(db.execute("SELECT DISTINCT caller, scope FROM memories"))
+
+    def forget_conversation(self, conversation: str) -> int:
+        with self.db("IMMEDIATE") as db:
+            removed = retention.forget(db, self._audit, "conversation = ?", (conversation,))
+        self._scrub()
+        return removed
+
+    def forget_scope(self, caller: str, name: str) -> int:
+        """The requests that drew on it and their policies go too, since they quote it."""
+        with self.db("IMMEDIATE") as db:
+            scope = Scope(db, self._audit, caller, name)
+            removed = scope.delete([memory.id for memory in scope.entries()])
+            removed += retention.forget(db, self._audit, "caller = ? AND scope = ?", (caller, name))
+            policies = db.execute(
+                "DELETE FROM policies WHERE owner = ? RETURNING fingerprint", (f"{caller} {name}",)
+            )
+            self._audit.removed(db, "policy", [fingerprint for (fingerprint,) in policies.fetchall()])
+        if removed:
+            self._scrub()
+        return removed
+
+    def _scrub(self) -> None:
+        """Deleted rows linger in free pages and in the write-ahead log until the file is rebuilt."""
+        with self.db() as db:
+            db.execute("VACUUM")
+            if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise StoreError(
+                    "the rows are deleted, but a reader keeps a copy in the write-ahead log until it ends"
+                )
+
+    def is_audited(self) -> bool:
+        with self.db() as db:
+            return checkpoint_in(db) is not None
 
 
 def _archive(db: sqlite3.Connection, caller: str, record: Record, messages: Sequence[Message]) -> None:
@@ -212,21 +326,11 @@ def _archive(db: sqlite3.Connection, caller: str, record: Record, messages: Sequ
     )
 
 
-def _write_journal(db: sqlite3.Connection, record: Record, entries: Mapping[bytes, msgspec.Struct]) -> None:
-    rows = [
-        (key, record.conversation, record.time, msgspec.json.encode(entry)) for key, entry in entries.items()
-    ]
-    db.executemany(
-        "INSERT INTO journal VALUES (?, ?, ?, ?) ON CONFLICT (prefix) DO UPDATE SET used = excluded.used, entry = excluded.entry",
-        rows,
-    )
-
-
 def _make_private(folder: Path, database: Path) -> None:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     # A folder that also holds other things is not ours to close. SQLite gives its side files this mode.
     if (
-        all(path.name.startswith(FILE) for path in folder.iterdir())
+        all(path.name.startswith("graticule.") for path in folder.iterdir())
         and not folder.stat().st_mode & stat.S_ISVTX
     ):
         folder.chmod(0o700)

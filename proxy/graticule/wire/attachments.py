@@ -12,7 +12,7 @@ from graticule.core.conversation import Count
 _LOW_DETAIL_IMAGE = 85
 _IMAGE = 1600
 """Above the most that GPT-4o charges for one, 1,445, and Claude's usual cap, 1,568."""
-_PAGE = 3000
+PAGE = 3000
 _AUDIO_CHARACTERS_A_TOKEN = 1000
 """Ten tokens a second, of base64 audio at 64 kbit/s."""
 _FILE_CHARACTERS_A_TOKEN = 40
@@ -33,7 +33,7 @@ def part_tokens(part: dict[str, Any], count: Count) -> int:
         return 10 + len(data) // _AUDIO_CHARACTERS_A_TOKEN
     is_file = kind in ("file", "input_file", "document") or "video" in kind
     if is_file and inner.get("type") not in ("text", "content"):
-        return _PAGE * _pages(data) or max(_PAGE, len(data) // _FILE_CHARACTERS_A_TOKEN)
+        return PAGE * _pages(data) or max(PAGE, len(data) // _FILE_CHARACTERS_A_TOKEN)
     return _structure_tokens(part, count)
 
 

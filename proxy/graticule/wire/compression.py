@@ -15,10 +15,8 @@ else:
     from backports import zstd
 
 
-def too_large() -> Refusal:
-    return Refusal(
-        f"The request body is over the limit of {MAX_BYTES >> 20} MB.", None, "request_too_large", 413
-    )
+def too_large(most: int = MAX_BYTES) -> Refusal:
+    return Refusal(f"The request body is over the limit of {most >> 20} MB.", None, "request_too_large", 413)
 
 
 def expanded(body: bytes, encoding: str) -> bytes:

@@ -136,9 +136,9 @@ class Dialect(ABC):
     def says(self, role: str, text: str) -> Json:
         return {"role": role, "content": text}
 
-    def adjoined(self, spliced: bytes, following: list[Piece]) -> list[Piece]:
+    def adjoined(self, spliced: Piece, following: list[Piece]) -> list[Piece]:
         """The last piece of an inner round, and the client's next one if there is any."""
-        return [Piece.of(spliced), *following]
+        return [spliced, *following]
 
     @abstractmethod
     def tool(self, name: str, description: str, parameters: Json) -> Json: ...

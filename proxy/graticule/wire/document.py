@@ -83,9 +83,18 @@ def object_in(data: bytes) -> dict[str, Any]:
 
 def encode(value: Any) -> bytes:
     try:
-        return msgspec.json.encode(value)
+        return msgspec.json.encode(value, enc_hook=_plain)
     except UnicodeError:
-        return json.dumps(value, separators=(",", ":")).encode()
+        return json.dumps(value, separators=(",", ":"), default=_plain).encode()
+
+
+def _plain(value: Any) -> Any:
+    """Programs put an SDK's own reply objects into their histories."""
+    if isinstance(value, Raw):
+        return decode(value, None, 0)
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", exclude_none=True)
+    raise Refusal(f"The request holds a {type(value).__name__}, which is not JSON.", None, "invalid_type")
 
 
 def assemble(fields: dict[str, Raw], name: str, items: list[bytes]) -> bytes:

@@ -30,6 +30,15 @@ def with_marks_moved(
     return pieces
 
 
+def with_mark_of(replaced: Piece, piece: Piece) -> Piece:
+    """A piece that takes another's place takes its breakpoint too."""
+    if not any(name in replaced.data for name in _MARKS) or not (mark := _mark_in(replaced)):
+        return piece
+    value = piece.value()
+    parts = parts_of(value.get("content"))
+    return Piece.of({**value, "content": [*parts[:-1], {**parts[-1], **mark}]}) if parts else piece
+
+
 def _candidates(request: Request) -> list[int]:
     """The pieces of the history that may hold a breakpoint. Most requests have none, and are not searched."""
     marks = [mark for mark in _MARKS if mark in request.body]

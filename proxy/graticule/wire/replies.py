@@ -82,8 +82,8 @@ class Replies(ABC):
     def encode(self, events: Sequence[Json]) -> bytes:
         return b"".join([event(data, str(data.get("type") or "")) for data in events])
 
-    def streamed(self, reply: Json) -> bytes:
-        return self.encode(self.stream().close(reply)) + self.terminator
+    def streamed(self, reply: Json, options: Json) -> bytes:
+        return self.encode(self.stream(options).close(reply)) + self.terminator
 
     def usage_in(self, data: Json) -> Json | None:
         """The usage object of a whole reply, or of one event."""
@@ -102,7 +102,8 @@ class Replies(ABC):
     def usage(self, reported: Json) -> Usage | None: ...
 
     @abstractmethod
-    def stream(self) -> Stream: ...
+    def stream(self, options: Json) -> Stream:
+        """For a request with these options."""
 
     @abstractmethod
     def turn(self, reply: Json) -> Turn: ...

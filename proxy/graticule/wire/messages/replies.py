@@ -1,13 +1,14 @@
-"""Messages replies, whole and streamed."""
+"""Messages replies, whole."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
 from graticule.core.conversation import Call
 from graticule.wire.content import is_text, parts_of, text_of
 from graticule.wire.document import Refusal, expect
+from graticule.wire.messages.stream import MessagesStream
 from graticule.wire.replies import OVERFLOW, Replies, Stream, Turn, Usage, number
 from graticule.wire.request import Json
 
@@ -15,7 +16,6 @@ _ERROR_TYPES = {
     401: "authentication_error", 403: "permission_error", 404: "not_found_error", 413: "request_too_large",
     429: "rate_limit_error", 503: "overloaded_error", 504: "timeout_error",
 }  # fmt: skip
-_STOP_FIELDS = ("stop_reason", "stop_sequence", "stop_details", "container")
 
 
 def call_of(block: Json, where: str = "content") -> Call:
@@ -46,8 +46,8 @@ class MessagesReplies(Replies):
             else None
         )
 
-    def stream(self) -> Stream:
-        return _MessagesStream()
+    def stream(self, options: Json) -> Stream:
+        return MessagesStream()
 
     def turn(self, reply: Json) -> Turn:
         blocks = [
@@ -95,111 +95,3 @@ class MessagesReplies(Replies):
     def results(self, turn: Turn, answers: Sequence[tuple[Call, str]]) -> list[Json]:
         blocks = [{"type": "tool_result", "tool_use_id": call.id, "content": text} for call, text in answers]
         return [{"role": "user", "content": blocks}]
-
-
-class _MessagesStream(Stream):
-    """From a reply's first call on, all blocks are held, since signed thinking must keep its order."""
-
-    def __init__(self) -> None:
-        self._opened = False
-        self._sent: list[Json] = []
-        self._begin_round()
-
-    def _begin_round(self) -> None:
-        self._reply: Json = {}
-        self._blocks: dict[int, Json] = {}
-        self._inputs: dict[int, list[str]] = {}
-        self._indexes: dict[int, int] = {}
-        """The client's index for each block that it is being sent."""
-        self._holding = self._stopped = False
-
-    def feed(self, data: Json) -> list[Json]:
-        match data.get("type"):
-            case "message_start":
-                self._reply = {**data["message"], "usage": dict(data["message"].get("usage") or {})}
-                self._blocks = {-1 - i: block for i, block in enumerate(self._reply.get("content") or ())}
-                opened, self._opened = self._opened, True
-                return [] if opened else [{**data, "message": {**data["message"], "content": []}}]
-            case "content_block_start":
-                block = self._blocks[data["index"]] = dict(data["content_block"])
-                self._holding |= block.get("type") == "tool_use"
-                if not self._holding:
-                    self._indexes[data["index"]] = len(self._sent)
-                    self._sent.append(block)
-            case "content_block_delta":
-                self._add(data["index"], data["delta"])
-            case "content_block_stop":
-                pass
-            case "message_delta":
-                self._reply |= data["delta"] | {
-                    k: v for k, v in data.items() if k not in ("type", "delta", "usage")
-                }
-                self._reply["usage"] |= {k: v for k, v in (data.get("usage") or {}).items() if v is not None}
-                return []
-            case "message_stop":
-                self._stopped = True
-                return []
-            case _:
-                return [data]
-        return [{**data, "index": self._indexes[data["index"]]}] if data["index"] in self._indexes else []
-
-    def _add(self, index: int, delta: Json) -> None:
-        block = self._blocks[index]
-        for key, value in delta.items():
-            if key == "partial_json":
-                self._inputs.setdefault(index, []).append(value)
-            elif key == "citation":
-                block["citations"] = [*(block.get("citations") or ()), value]
-            elif key != "type":
-                block[key] = (block.get(key) or "") + value if isinstance(value, str) else value
-
-    def take(self, *, done: bool) -> Json | None:
-        if not self._stopped:
-            return None
-        for index, fragments in self._inputs.items():
-            if spelled := "".join(fragments):
-                self._blocks[index]["input"] = _input(spelled)
-        reply = {**self._reply, "content": list(self._blocks.values())}
-        self._begin_round()
-        return reply
-
-    def close(self, reply: Json) -> list[Json]:
-        start: Json = {**reply, "content": [], **{key: None for key in _STOP_FIELDS if key in reply}}
-        events = [] if self._opened else [{"type": "message_start", "message": start}]
-        unsent = [block for block in reply["content"] if not any(block is sent for sent in self._sent)]
-        for index, block in enumerate(unsent, len(self._sent)):
-            events += _block_events(index, block)
-        delta = {key: reply[key] for key in _STOP_FIELDS if key in reply}
-        extra = {key: reply[key] for key in ("context_management",) if key in reply}
-        return [
-            *events,
-            {"type": "message_delta", "delta": delta, "usage": reply["usage"], **extra},
-            {"type": "message_stop"},
-        ]
-
-
-def _input(spelled: str) -> Json:
-    """Arguments that were cut short go on in a form that no client will mend and run."""
-    try:
-        value = json.loads(spelled)
-    except (ValueError, RecursionError):
-        value = None
-    return value if isinstance(value, dict) else {"INVALID_JSON": spelled}
-
-
-def _block_events(index: int, block: Json) -> Iterator[Json]:
-    streamed = [
-        key
-        for key in ("text", "thinking", "signature")
-        if block.get("type") in ("text", "thinking") and key in block
-    ]
-    start: Json = block | dict.fromkeys(streamed, "")
-    deltas = [{"type": f"{key}_delta", key: block[key]} for key in streamed]
-    if "input" in block:
-        start["input"], deltas = (
-            {},
-            [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}],
-        )
-    yield {"type": "content_block_start", "index": index, "content_block": start}
-    yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
-    yield {"type": "content_block_stop", "index": index}

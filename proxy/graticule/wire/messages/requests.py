@@ -44,9 +44,9 @@ class Messages(Dialect):
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"name": name, "description": description, "input_schema": parameters}
 
-    def adjoined(self, spliced: bytes, following: list[Piece]) -> list[Piece]:
+    def adjoined(self, spliced: Piece, following: list[Piece]) -> list[Piece]:
         """All the results of one reply must open the same turn."""
-        turns = [piece.value() for piece in (Piece.of(spliced), *following)]
+        turns = [piece.value() for piece in (spliced, *following)]
         if [turn["role"] for turn in turns] != ["user", "user"]:
             return super().adjoined(spliced, following)
         return [Piece.of({**turns[1], "content": [*turns[0]["content"], *parts_of(turns[1].get("content"))]})]

@@ -1,0 +1,224 @@
+"""Claims: typed statements with their source, each linked to those that it replaces."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from graticule.core.conversation import Voice
+from graticule.core.draft import Draft
+from graticule.core.edits import Carry, Edit
+from graticule.distill.page import unwrapped
+from graticule.distill.statements import (
+    FAILED,
+    PASSED,
+    Kind,
+    Statement,
+    outcomes_in,
+    rename_in,
+    statement_in,
+    supersedes,
+)
+from graticule.stages.classify import rule_sentences
+from graticule.stages.ledger import has_failed
+from graticule.stages.rules import FIRM, scored_sentences
+from graticule.stages.sources import action_behind, reading_of
+from graticule.stages.supplements import supplement
+
+Source = Literal["user", "model", "tool"]
+_AUTHORITY: dict[Source, int] = {"tool": 0, "model": 1, "user": 2}
+_CARRIED = 1000
+_TESTS_A_RUN = 20
+_READ_CHARACTERS = 200_000
+_SHARE = 0.04
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    id: int
+    type: Kind
+    subject: str
+    quote: str
+    source: Source
+    turn: int
+    handle: str
+    statement: Statement = field(repr=False)
+    run: bytes = field(default=b"", repr=False)
+    """For an outcome, the command that gave it."""
+    replaces: tuple[int, ...] = ()
+    replaced_by: int | None = None
+    disputes: tuple[int, ...] = ()
+    """Claims that it conflicts with but cannot replace, since their source outranks its own."""
+
+
+@dataclass(frozen=True)
+class Claims:
+    end: int = 0
+    count: int = 0
+    by_id: dict[int, Claim] = field(default_factory=dict)
+
+    def updated(self, draft: Draft) -> Claims:
+        register = _Register(draft, self)
+        for position in range(self.end, draft.end):
+            register.read(position)
+        return Claims(draft.end, register.count, register.claims)
+
+    def trimmed(self) -> Claims:
+        """The user's are the last to be forgotten."""
+        kept = sorted(self.by_id.values(), key=lambda claim: (claim.source == "user", claim.id))[-_CARRIED:]
+        return replace(self, by_id={claim.id: claim for claim in sorted(kept, key=lambda claim: claim.id)})
+
+
+def claims_in(draft: Draft) -> list[Claim]:
+    """All of the conversation so far, whether or not the policy has them in the digest."""
+    return list(Claims().updated(draft).by_id.values())
+
+
+def stated_by_user(draft: Draft, position: int) -> Iterator[tuple[Statement, str]]:
+    for sentence in rule_sentences(draft, position):
+        is_rule = sentence.score >= FIRM and sentence.stands_alone
+        if statement := statement_in(sentence.text, is_rule=is_rule):
+            yield statement, sentence.text
+
+
+def note_claims(draft: Draft) -> Iterator[Edit]:
+    """At the end of a task, which a human's next message marks."""
+    if draft.policy.claims.enabled and any(draft.label(p).voice is Voice.HUMAN for p in draft.arrived):
+        yield Carry(draft.carried(Claims).updated(draft).trimmed())
+
+
+def claims(draft: Draft) -> Iterator[Edit]:
+    """At a collection: what has been replaced, for the digest."""
+    if not draft.policy.claims.enabled:
+        return
+    yield Carry(known := draft.carried(Claims).updated(draft).trimmed())
+    lines: dict[bool, list[str]] = {True: [], False: []}
+    for claim in known.by_id.values():
+        old = [known.by_id[i] for i in claim.replaces if i in known.by_id]
+        held = [known.by_id[i] for i in claim.disputes if i in known.by_id and not known.by_id[i].replaced_by]
+        if old and claim.replaced_by is None:
+            trusted = all(c.source == "user" for c in (claim, *old))
+            lines[trusted].append(f"Now: {_cited(claim)}\n  Replaced: {'; '.join(map(_cited, old[:3]))}")
+        if held:
+            lines[False].append(
+                f"{_cited(claim)} conflicts with the user's word, which stands: {_cited(held[0])}"
+            )
+    allowance = int(draft.room.size * _SHARE)
+    yield supplement(draft, "What the user has changed", lines[True], allowance, trusted=True)
+    yield supplement(draft, "Changed since it was seen", lines[False], allowance, trusted=False)
+
+
+def replaced_at(draft: Draft, position: int) -> int | None:
+    """The latest turn at which something that this message says was replaced."""
+    known, handle = draft.carried(Claims).by_id, draft.history[position].handle
+    later = (
+        known.get(c.replaced_by or 0)
+        for c in known.values()
+        if c.handle == handle and c.turn == draft.item(position).turn
+    )
+    return max((claim.turn for claim in later if claim), default=None)
+
+
+def _cited(claim: Claim) -> str:
+    return f"[turn {claim.turn}] {claim.quote}"
+
+
+class _Register:
+    def __init__(self, draft: Draft, earlier: Claims) -> None:
+        self._draft, self.count, self.claims = draft, earlier.count, dict(earlier.by_id)
+        self._current = {claim.id: claim for claim in self.claims.values() if claim.replaced_by is None}
+
+    def read(self, position: int) -> None:
+        draft = self._draft
+        match draft.label(position).voice:
+            case Voice.HUMAN:
+                for statement, quote in stated_by_user(draft, position):
+                    self._add(position, "user", statement, quote)
+            case Voice.MODEL:
+                self._read_reply(position)
+            case Voice.OUTPUT:
+                self._read_output(position)
+
+    def _read_reply(self, position: int) -> None:
+        """A model says much in passing, so its choices replace one another only where it says so."""
+        for sentence in scored_sentences(self._draft.history[position].text, ()):
+            found = statement_in(sentence.text, is_rule=False)
+            if found and (found.kind == "decision" or (found.kind == "fact" and found.former)):
+                self._add(position, "model", found._replace(subject=""), sentence.text)
+
+    def _read_output(self, position: int) -> None:
+        draft, action = self._draft, action_behind(self._draft, position)
+        reading, failed = reading_of(draft, position), has_failed(draft, position)
+        text = unwrapped(draft.history[position].text)[0][:_READ_CHARACTERS]
+        if action and not failed and "git branch" in action.gist and (renamed := rename_in(action.gist)):
+            self._add(position, "tool", renamed, action.gist)
+        self._read_disputes(position, text)
+        if not action or action.relays or not (reading.kind == "tests" or reading.exit_code is not None):
+            return
+        failures = 0
+        for statement, line in outcomes_in(text) if reading.kind == "tests" else ():
+            failures += statement.value == FAILED
+            if statement.value == PASSED or failures <= _TESTS_A_RUN:
+                self._add(position, "tool", statement, line, action.key)
+        # An exit code of 0 says nothing of the tests in a pipeline, but their tally does.
+        has_tests = any(
+            c.run == action.key and c.statement.subject != action.key.hex() for c in self._current.values()
+        )
+        if reading.kind == "tests" or not has_tests:
+            verdict = (
+                reading.decisive.text.strip().rpartition("\n")[2][:120]
+                if reading.decisive
+                else reading.status
+            )
+            whole = Statement(
+                "outcome", action.key.hex(), FAILED if failed or failures else PASSED, label=action.gist[:100]
+            )
+            self._add(position, "tool", whole, f"{action.gist[:100]} → {verdict}", action.key)
+
+    def _read_disputes(self, position: int, text: str) -> None:
+        """Of all that a tool may print, only what contradicts the user is worth a claim."""
+        said = [
+            c
+            for c in self._current.values()
+            if c.source == "user" and c.type == "fact" and c.statement.subject
+        ]
+        lowered = text.casefold() if said else ""
+        for claim in said:
+            if (at := lowered.find(f"{claim.subject.casefold()} is ")) >= 0:
+                line = text[text.rfind("\n", 0, at) + 1 :].partition("\n")[0].strip()
+                if (found := statement_in(line, is_rule=False)) and supersedes(found, claim.statement):
+                    self._add(position, "tool", found, line)
+
+    def _add(self, position: int, source: Source, statement: Statement, quote: str, run: bytes = b"") -> None:
+        all_passed = statement.value == PASSED and statement.subject == run.hex()
+        current = self._current.values()
+        rivals = [
+            c for c in current
+            if supersedes(statement, c.statement) or (all_passed and c.run == run and c.statement.value == FAILED)
+        ]  # fmt: skip
+        if statement.kind == "outcome":
+            known = any(c.statement == statement for c in current)
+            # A success is news only after a failure.
+            if known or (statement.value == PASSED and not rivals):
+                return
+        self.count += 1
+        replaced = tuple(c.id for c in rivals if _AUTHORITY[c.source] <= _AUTHORITY[source])
+        for old in replaced:
+            self.claims[old] = replace(self._current.pop(old), replaced_by=self.count)
+        # A rename keeps the subject of what it renames, so that a later statement finds it.
+        if not statement.subject and source == "user" and replaced:
+            statement = statement._replace(subject=self.claims[replaced[0]].statement.subject)
+        self.claims[self.count] = self._current[self.count] = Claim(
+            id=self.count,
+            type=statement.kind,
+            subject=statement.label,
+            quote=quote,
+            source=source,
+            turn=self._draft.item(position).turn,
+            handle=self._draft.history[position].handle,
+            statement=statement,
+            run=run,
+            replaces=replaced,
+            disputes=tuple(c.id for c in rivals if c.id not in replaced),
+        )
