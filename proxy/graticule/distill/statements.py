@@ -34,7 +34,7 @@ _RENAMES = (
 )
 _DECISION = _pattern(
     rf"\b(?:let['’]?s|(?:we|i)(?:['’]ll| will| decided to|['’]ve decided to)) (?:use|go with|switch to) {_VALUE}"
-    rf"(?: (?:for|as) (?:the |our )?{_NOUN}{_END}|{_END})"
+    rf"(?: (?:for (?:the |our )?|as (?:the|our) ){_NOUN}{_END}|{_END})"
 )
 _SWAP = _pattern(rf"{_START}(?:use|switch to) {_VALUE},? (?:instead of|rather than|not) {_VALUE}")
 _FORMER = _pattern(rf"(?:, not|instead of|rather than) {_VALUE}")

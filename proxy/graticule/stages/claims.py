@@ -144,7 +144,7 @@ class _Register:
         """A model says much in passing, so its choices replace one another only where it says so."""
         for sentence in scored_sentences(self._draft.history[position].text, ()):
             found = statement_in(sentence.text, is_rule=False)
-            if found and (found.kind == "decision" or (found.kind == "fact" and found.former)):
+            if found and (found.kind == "decision" or found == rename_in(sentence.text)):
                 self._add(position, "model", found._replace(subject=""), sentence.text)
 
     def _read_output(self, position: int) -> None:
@@ -166,6 +166,9 @@ class _Register:
             c.run == action.key and c.statement.subject != action.key.hex() for c in self._current.values()
         )
         if reading.kind == "tests" or not has_tests:
+            # A script may print an error and still exit with 0, which shows neither outcome.
+            if not failed and reading.kind != "tests" and reading.decisive:
+                return
             verdict = (
                 reading.decisive.text.strip().rpartition("\n")[2][:120]
                 if reading.decisive
