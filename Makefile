@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo test clients lint docs
+.PHONY: run demo test clients bench peers lint docs
 
 run: .venv/.runtime
 	$(BIN)/graticule serve --config config.yaml
@@ -14,6 +14,14 @@ test: .venv/.dev
 
 clients: .venv/.dev .clients/.installed
 	$(BIN)/pytest -q tests/clients
+
+bench: .venv/.dev
+	$(BIN)/python benchmarks/overhead.py $(ARGS)
+
+peers:
+	$(PYTHON) -m venv .peers/cliff && .peers/cliff/bin/pip install -q cliffcompaction==0.1.0
+	$(PYTHON) -m venv .peers/litellm && .peers/litellm/bin/pip install -q 'litellm[proxy]==1.108.*'
+	$(PYTHON) -m venv .peers/headroom && .peers/headroom/bin/pip install -q 'headroom-ai[proxy]==0.42.*'
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

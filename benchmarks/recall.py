@@ -14,6 +14,7 @@ import re
 from pathlib import Path
 
 from graticule import tokens
+from graticule.engine.job import Job
 from graticule.engine.rewriter import Rewriter
 from graticule.evaluate.recordings import files_in, read_bodies
 from graticule.settings.routes import Flags, Routes
@@ -32,7 +33,7 @@ WORDINGS = [
 
 def chats(paths, parser):
     turns, size = [], 0
-    for body in (body for path in files_in(paths) for body in read_bodies(path)):
+    for body in (body for path in files_in(paths) for _, body in read_bodies(path)):
         for message in parser.parse(body).history:
             expected = "assistant" if len(turns) % 2 else "user"
             if message.role == expected and message.text.strip() and message.tokens < 120:
@@ -63,7 +64,7 @@ def main():
             question = {"role": "user", "content": rng.choice(WORDINGS).format(" ".join(topic))}
             request = parser.parse(json.dumps({"model": "m", "messages": [*turns, question]}).encode())
             prompt = "\n".join(
-                message.text for message in parser.parse(rewriter(request, route).body).history
+                message.text for message in parser.parse(rewriter(Job(request, route)).body).history
             )
             asked, found = asked + 1, found + (turn["content"] in prompt)
     print(f"{found} of {asked} questions found their turn: {found / max(1, asked):.0%}")

@@ -168,7 +168,7 @@ def hosted(flags, data, **options):
     routes = LiveRoutes(flags)
     with (
         closing(store_for(routes.current(), data)) as store,
-        in_background(create_app(routes, store, **options)) as origin,
+        in_background(create_app(routes, store, dedicated=False, **options)) as origin,
     ):
         yield Proxy(int(origin.rpartition(":")[2]), data)
 

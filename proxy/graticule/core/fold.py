@@ -20,6 +20,7 @@ from graticule.core.view import View
 Stages = tuple[tuple[str, Stage], ...]
 Runner = Callable[[Draft, str, Stage], None]
 
+_KEY_BYTES, _RECENT = 32, 4
 _MIN_GROWTH = 0.15
 """The share of the room that must be new before a view that fits counts as full again."""
 
@@ -60,18 +61,24 @@ class Folded:
 
 
 class Chain:
-    """A history with the hash of each prefix at which a request ended."""
+    """A history, and a hash for each prefix at which a request ended."""
 
     def __init__(self, history: Sequence[Message], seed: bytes) -> None:
-        self.history = history
-        self.points = [i for i, message in enumerate(history) if i and message.role is Role.ASSISTANT]
+        self.history, self._seed, assistant = history, seed, Role.ASSISTANT
+        self.points = [i for i, message in enumerate(history) if message.role is assistant and i]
         self.points.append(len(history))
-        self.hashes: list[bytes] = []
-        running, start = sha256(seed), 0
-        for point in self.points:
-            running.update(b"".join([message.key for message in history[start:point]]))
-            self.hashes.append(running.digest())
-            start = point
+        self._keys = b"".join([message.key for message in history])
+        self._hashes: list[bytes] = []
+        """Of the last points. A warm request needs only a few."""
+
+    def hash_at(self, index: int = -1) -> bytes:
+        from_end = index % len(self.points) - len(self.points)
+        if -from_end > len(self._hashes):
+            running, start, self._hashes = sha256(self._seed), 0, []
+            for point in self.points[-_RECENT:] if -from_end <= _RECENT else self.points:
+                running.update(self._keys[start : (start := point * _KEY_BYTES)])
+                self._hashes.append(running.digest())
+        return self._hashes[from_end]
 
 
 def _apply(draft: Draft, name: str, stage: Stage) -> None:
@@ -121,7 +128,7 @@ def _key(
     point = chain.points[index]
     terms = [(t.since, t.fingerprint, t.room) for t in schedule if t.since <= point]
     past = terms, sorted(p for p in fallbacks if p <= point), [cue for cue in cues if cue.point <= point]
-    return chain.hashes[index] + ascii(past).encode()
+    return chain.hash_at(index) + ascii(past).encode()
 
 
 class _Step:

@@ -26,9 +26,14 @@ def best(
 ) -> set[int]:
     """Add the worthiest passages that fit. Among equals the start wins, and then the end."""
     picked, total = set(chosen), len(reading.passages)
-    for passage in sorted(reading.passages, key=lambda p: (-worth(p), min(p.index, 3 * (total - p.index)))):
-        added, tokens = added_by(reading, passage, picked)
-        if tokens <= allowance and worth(passage) > 0:
+    ranked = [
+        (-value, min(p.index, 3 * (total - p.index)), p.index)
+        for p in reading.passages
+        if (value := worth(p)) > 0
+    ]
+    for *_, index in sorted(ranked):
+        added, tokens = added_by(reading, reading.passages[index], picked)
+        if tokens <= allowance:
             picked.update(added)
             allowance -= tokens
     return picked

@@ -80,7 +80,7 @@ class Folding:
         collected = entry.collections > (found.earlier.collections if found.earlier else 0)
         stretch = None
         if job.summarises and is_new and collected:
-            entry, stretch = next_stretch(entry, draft, place.chain.hashes[-1])
+            entry, stretch = next_stretch(entry, draft, place.chain.hash_at())
         return Folded(draft, entry, program, collected, stretch, tuple(used), promoted)
 
     def _folded(

@@ -13,7 +13,7 @@ from graticule.store.records import StoreError
 from graticule.store.sqlite import Store
 
 T = TypeVar("T", bound=Struct)
-_RECENT, _BATCH = 8, 500
+_RECENT, _BATCH = 2, 500
 
 
 class Found(NamedTuple, Generic[T]):
@@ -62,12 +62,12 @@ class Lookup:
         return {key: cast(T, entry) for key, entry in found if entry is not None}
 
     def along(self, chain: Chain, kind: type[T]) -> Found[T]:
-        keys, same = chain.hashes[::-1], None
-        start, size = 0, _RECENT
-        while batch := keys[start : start + size]:
-            for key, entry in self.entries(batch, kind).items():
-                if key != keys[0]:
-                    return Found(same, entry, chain.points[-1 - keys.index(key)])
+        same, end, size = None, len(chain.points), _RECENT
+        while end > 0:
+            indexes = {chain.hash_at(index): index for index in reversed(range(max(0, end - size), end))}
+            for key, entry in self.entries(list(indexes), kind).items():
+                if indexes[key] < len(chain.points) - 1:
+                    return Found(same, entry, chain.points[indexes[key]])
                 same = entry
-            start, size = start + size, _BATCH
+            end, size = end - size, _BATCH
         return Found(same)

@@ -12,6 +12,7 @@ from graticule.engine.folding import Folding
 from graticule.engine.job import Job, Rewrite
 from graticule.engine.journal import Found, Journal
 from graticule.engine.rewriting import Machinery, Rewriting
+from graticule.engine.rows import Rows
 from graticule.store.records import Happening, JournalEntry
 from graticule.store.sqlite import Store
 from graticule.wire import dialects
@@ -25,7 +26,7 @@ class Rewriter:
     def __init__(self, store: Store | None = None) -> None:
         self.dialects = dialects(tokens.count)
         self.journal = Journal(store)
-        self._parts = Machinery(self.dialects, self.journal, Fits(), Folding(store))
+        self._parts = Machinery(self.dialects, self.journal, Fits(), Folding(store), Rows())
 
     def __call__(self, job: Job) -> Rewrite:
         rewrite = Rewriting(self._parts, job).run()

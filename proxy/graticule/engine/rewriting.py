@@ -19,7 +19,7 @@ from graticule.engine.fit import Fits, bound_for, scaled
 from graticule.engine.folding import Folded, Folding, Place
 from graticule.engine.job import Job, Rewrite
 from graticule.engine.journal import Found, Journal, Lookup
-from graticule.engine.rows import new_record, printable, rows_of
+from graticule.engine.rows import Rows, new_record, printable
 from graticule.engine.splices import expanded, offers_recall
 from graticule.engine.thinking import Signatures
 from graticule.store.records import Body, Fit, Happening, JournalEntry, Sent, Transaction
@@ -37,6 +37,7 @@ class Machinery:
     journal: Journal
     fits: Fits
     folding: Folding
+    rows: Rows
 
 
 class Rewriting:
@@ -67,11 +68,11 @@ class Rewriting:
         self._count(place.found.earlier, fit, bound, counted)
         if folded:
             sizes = record.tokens_before, record.tokens_after
-            self._writes[place.chain.hashes[-1]] = replace(folded.entry, fit=fit, sizes=sizes)
+            self._writes[place.chain.hash_at()] = replace(folded.entry, fit=fit, sizes=sizes)
         transaction = Transaction(
             caller=job.caller,
             record=record,
-            rows=rows_of(request, view),
+            rows=self._parts.rows(request, view),
             messages=[*request.head, *request.history],
             original=Body(job.request.body, job.request.pieces),
             expanded=None if request is job.request else Body(request.body, request.pieces),
@@ -185,7 +186,7 @@ class Rewriting:
         chain = self._job.chain(request, "sent")
         signatures = Signatures(request, entries, profile, adds_tool=self._offers_recall)
         sent = signatures.sent(self._lookup.along(chain, Sent), refused=self._job.unbound)
-        self._writes[chain.hashes[-1]] = sent
+        self._writes[chain.hash_at()] = sent
         if dropped := [request.history[position].signed_tokens for position in signatures.dropped(sent)]:
             count = f"{len(dropped)} message{'s' * (len(dropped) > 1)}"
             self._say("wire", "thinking", f"dropped the signed thinking of {count}, whose prefix has changed")

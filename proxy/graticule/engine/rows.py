@@ -5,13 +5,17 @@ from __future__ import annotations
 import secrets
 import time
 from hashlib import sha256
+from itertools import accumulate
 
 from graticule.core.conversation import Message, Role
 from graticule.core.draft import BY_ROLE
-from graticule.core.view import Fate, View
+from graticule.core.lru import LRU
+from graticule.core.view import Entry, Fate, Item, View
 from graticule.settings.routes import Route
 from graticule.store.records import Happening, Record, Row
 from graticule.wire.request import Request
+
+_PAGE, _CACHED_PAGES = 32, 6000
 
 
 def bare_record(action: str, dialect: str) -> Record:
@@ -38,37 +42,52 @@ def printable(text: str, most: int = 500) -> str:
     return text[:most].encode("utf-8", "replace").decode()
 
 
-def rows_of(request: Request, view: View | None) -> list[Row]:
-    """Without a view, nothing was classified or cut."""
-    rows = [_plain(message, 0) for message in request.head]
-    if view is None:
-        turn = 0
-        for message in request.history:
-            turn += message.role is Role.ASSISTANT
-            rows.append(_plain(message, turn))
-        return rows
-    entries = view.entries
-    for message, (turn, _, _, label, fate, stage, why) in zip(request.history, view.items, strict=True):
-        entry = entries.get(label.position)
-        reason = f"{label.why}; {why}" if why else label.why
-        if entry and (entry.suffix or entry.reminder):
-            reason += "; carries added text"
-        after = entry.tokens if entry else 0
-        rows.append(
-            Row(
-                message.handle,
-                message.role,
-                turn,
-                label.voice,
-                label.tier,
-                fate,
-                stage,
-                reason,
-                message.tokens,
-                after,
+class Rows:
+    """Between collections only the last rows change, so the others are kept, a page at a time."""
+
+    def __init__(self) -> None:
+        self._pages: LRU[tuple[int, bytes, bytes], tuple[object, list[Row]]] = LRU(_CACHED_PAGES)
+
+    def __call__(self, request: Request, view: View | None) -> list[Row]:
+        """Without a view, nothing was classified or cut."""
+        rows, history = [_plain(message, 0) for message in request.head], request.history
+        if view is None:
+            turns = accumulate(message.role is Role.ASSISTANT for message in history)
+            return rows + [_plain(message, int(turn)) for message, turn in zip(history, turns, strict=True)]
+        for start in range(0, len(history), _PAGE):
+            messages, items = history[start : start + _PAGE], view.items[start : start + _PAGE]
+            entries = list(map(view.entries.get, range(start, start + len(items))))
+            key, sources = (
+                (start, messages[0].key, messages[-1].key),
+                ([m.key for m in messages], items, entries),
             )
-        )
-    return rows
+            page = self._pages.get(key)
+            if page is None or page[0] != sources:
+                page = sources, list(map(_row, messages, items, entries))
+                if len(items) == _PAGE:
+                    self._pages.put(key, page)
+            rows += page[1]
+        return rows
+
+
+def _row(message: Message, item: Item, entry: Entry | None) -> Row:
+    turn, _, _, label, fate, stage, why = item
+    reason = f"{label.why}; {why}" if why else label.why
+    if entry and (entry.suffix or entry.reminder):
+        reason += "; carries added text"
+    after = entry.tokens if entry else 0
+    return Row(
+        message.handle,
+        message.role,
+        turn,
+        label.voice,
+        label.tier,
+        fate,
+        stage,
+        reason,
+        message.tokens,
+        after,
+    )
 
 
 def _plain(message: Message, turn: int) -> Row:

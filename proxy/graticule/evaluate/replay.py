@@ -156,7 +156,8 @@ def longest(requests: Sequence[Request]) -> list[Request]:
     """Drops each request that another extends, so that a log of one conversation is replayed once."""
     kept, covered = [], set[bytes]()
     for request in sorted(requests, key=lambda request: -len(request.history)):
-        hashes = Chain(request.history, b"").hashes
+        chain = Chain(request.history, b"")
+        hashes = [chain.hash_at(index) for index in range(len(chain.points))]
         if hashes[-1] not in covered:
             kept.append(request)
             covered.update(hashes)

@@ -23,6 +23,7 @@ from graticule.server.memory_api import memory_routes
 from graticule.server.network import Network
 from graticule.server.proxy import ENDPOINTS, Proxy
 from graticule.server.recorder import Recorder
+from graticule.server.runtime import tune
 from graticule.server.telemetry import Metrics, Spans, Watcher, log_line
 from graticule.settings.live import LiveRoutes
 from graticule.store.records import StoreError
@@ -63,9 +64,14 @@ class _Guarded:
 
 
 def create_app(
-    routes: LiveRoutes, store: Store, *, exposed: bool = False, watchers: Sequence[Watcher] = ()
+    routes: LiveRoutes,
+    store: Store,
+    *,
+    exposed: bool = False,
+    dedicated: bool = True,
+    watchers: Sequence[Watcher] = (),
 ) -> Starlette:
-    """`exposed`: it will listen beyond loopback."""
+    """`exposed`: it will listen beyond loopback. `dedicated`: it has the process to itself."""
     rewriter, metrics, first = Rewriter(store), Metrics(), routes.current()
     spans = [Spans()] if first.config.server.otel else []
 
@@ -86,6 +92,8 @@ def create_app(
         )
         proxy = Proxy(routes, rewriter, recorder, network, [log_line, metrics, *spans, *watchers])
         recorder.start_upkeep()
+        if dedicated:
+            tune()
         try:
             yield {"proxy": proxy}
         finally:

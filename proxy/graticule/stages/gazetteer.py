@@ -6,7 +6,6 @@ import heapq
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 from graticule.core.draft import Draft
@@ -42,10 +41,14 @@ class Gazetteer:
     """Likeliest to be needed first."""
     scores: tuple[float, ...] = ()
 
-    @cached_property
-    def sources(self) -> frozenset[int]:
-        """The messages that these names were last seen in."""
-        return frozenset(position for sighting in self.sightings.values() for position in sighting.positions)
+    _lines: list[tuple[int, frozenset[str]]] = field(default_factory=list, compare=False)
+
+    def lines(self, draft: Draft) -> list[tuple[int, frozenset[str]]]:
+        """The lines of each message that these names were last seen in. Gathered on first use."""
+        if not self._lines:
+            sources = {position for sighting in self.sightings.values() for position in sighting.positions}
+            self._lines[:] = [(position, reading_of(draft, position).lines) for position in sources]
+        return self._lines
 
     def updated(
         self, draft: Draft, arrivals: Iterable[int], score: Callable[[str, Sighting], float]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from graticule.core.conversation import Voice
@@ -61,15 +61,22 @@ def for_human(draft: Draft, position: int) -> Leads | None:
     def worth(passage: Passage) -> float:
         return sum(weights.get(term, 0) for term in sorted(set(terms(passage.text)))) / passage.noise
 
+    def at_most(passage: Passage, wanted: Iterable[tuple[str, float]]) -> float:
+        """A stem is the start of its word, so looking for it as text gives a cheap upper bound."""
+        lowered = passage.text.casefold()
+        return sum([weight for term, weight in wanted if term in lowered]) / passage.noise + 1e-9
+
     def match(source: int) -> float:
         """A long text holds many words by chance, so it counts by its best passage."""
         counts = term_counts(draft.history[source])
         total = sum(weight for term, weight in weights.items() if term in counts)
-        return (
-            total
-            if len(counts) < 100 or not total
-            else max(map(worth, reading_of(draft, source).passages), default=0)
-        )
+        if len(counts) < 100 or not total:
+            return total
+        present, best = [(term, weight) for term, weight in weights.items() if term in counts], 0.0
+        for passage in reading_of(draft, source).passages:
+            if at_most(passage, present) > best + 2e-9:
+                best = max(best, worth(passage))
+        return best
 
     found = sorted(scores, key=lambda p: (-scores[p], -p))[:_CANDIDATES]
     matches = {p: match(p) for p in found}
@@ -94,9 +101,8 @@ def for_human(draft: Draft, position: int) -> Leads | None:
 
     def notable(passage: Passage) -> float:
         """What matches, and what decided the outcome of a text that matches."""
-        return (
-            value if (value := worth(passage)) >= _CUTOFF * strongest else float(passage.salience >= DECISIVE)
-        )
+        value = worth(passage) if at_most(passage, weights.items()) >= _CUTOFF * strongest else 0
+        return value if value >= _CUTOFF * strongest else float(passage.salience >= DECISIVE)
 
     settings = draft.policy.recall
     tokens = min(settings.max_tokens, int(settings.share * draft.room.size), 150 + index.tokens // 16)
@@ -119,12 +125,17 @@ def for_model(draft: Draft) -> Leads | None:
         return None
     lines = set(spoken[0].lines)
     names = {name for name in spoken[0].names if name in gazetteer.sightings}
-    for position in draft.visible():
+    for position in reversed(draft.visible()):
         if (lines or names) and position != draft.arrived.start and draft.is_whole(position):
-            names = {name for name in names if name not in reading_of(draft, position).names}
-            lines -= reading_of(draft, position).lines if position < draft.arrived.start else set()
+            reading = reading_of(draft, position)
+            names -= reading.names.keys() & names
+            lines -= reading.lines & lines if position < draft.arrived.start else set()
 
-    shared = ((len(lines & reading_of(draft, p).lines), p) for p in (gazetteer.sources if lines else ()))
+    shared = (
+        [(len(lines & own), p) for p, own in gazetteer.lines(draft) if not lines.isdisjoint(own)]
+        if lines
+        else []
+    )
     count, source = max(shared, default=(0, 0))
     if count >= _QUOTED_LINES:
         return _read_ahead(draft, source, lines, most)

@@ -54,9 +54,17 @@ def unread_cap(draft: Draft, position: int) -> int:
 
 
 def reading_of(draft: Draft, position: int) -> Reading:
-    message = draft.history[position]
-    if draft.label(position).voice not in OUTPUTS:
+    message, item, policy = draft.history[position], draft.view.items[position], draft.policy
+    if item.label.voice not in OUTPUTS:
         return message.memo("speech", lambda: read_speech(message, draft.count))
+    if policy.tools or not policy.simplify.enabled or item.call is None:
+        return _read_output(draft, position)
+    # By far the most usual case, and asked for thousands of times in a collection.
+    return message.memo(item.call, lambda: _read_output(draft, position))
+
+
+def _read_output(draft: Draft, position: int) -> Reading:
+    message = draft.history[position]
     kind = tool_settings(draft, position).kind if draft.policy.simplify.enabled else PLAIN
     action = action_behind(draft, position)
     path = action.reads[0] if action and len(action.reads) == 1 and not action.does_more else ""

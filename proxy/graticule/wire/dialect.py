@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from hashlib import sha256
-from itertools import groupby
 from typing import Any, ClassVar, NamedTuple
 
 from msgspec import Raw
@@ -17,23 +15,13 @@ from graticule.core.lru import LRU
 from graticule.core.view import NO_MESSAGE, Entry
 from graticule.wire.content import joined, message_of, parts_of
 from graticule.wire.document import Refusal, assemble, decode, encode, expect, fields_of, items_of
+from graticule.wire.listing import Listing, Part, Reader
 from graticule.wire.profiles import Reminders
 from graticule.wire.replies import Replies
 from graticule.wire.request import Json, Piece, Request
 
 _REPLY_FRAMING = 3
 _OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
-
-
-class Part(NamedTuple):
-    """A message as one piece gives it."""
-
-    message: Message
-    opens: tuple[str, ...] = ()
-    closes: tuple[str, ...] = ()
-    """The ids of calls whose result may come after the model's next message."""
-    feature: str = ""
-    """Something in it that concerns the whole request, under a name that the dialect knows."""
 
 
 class Manner(NamedTuple):
@@ -65,7 +53,7 @@ class Dialect(ABC):
 
     def __init__(self, count: Count, cached_bytes: int = 48_000_000) -> None:
         self._count = count
-        self._parts: LRU[bytes, tuple[Part, ...]] = LRU(cached_bytes)
+        self._reader = Reader(self._first_reading, cached_bytes)
         self._schemas: LRU[bytes, int] = LRU(1000)
 
     def parse(self, body: bytes) -> Request:
@@ -78,17 +66,9 @@ class Dialect(ABC):
         expect(options.get("model", ""), str, "model")
         expect(options.get("stream") or False, bool, "stream")
 
-        pieces = [Piece.of(bytes(raw)) for raw in self._items(fields)]
-        placed = self._grouped(
-            [
-                (index, part)
-                for index, piece in enumerate(pieces)
-                for part in self._parts.get(piece.key) or self._first_reading(piece, index)
-            ]
-        )
-        parts = [part for _, part in placed]
-        unread, start = self._head(parts)
-        messages = list(_linked(parts))
+        pieces, listing = self._reader(self._items(fields))
+        listing = self._grouped(listing)
+        (unread, start), messages = self._head(listing.parts), listing.messages()
         head = [*self._system(fields), *messages[unread:start]]
         schemas = sum(
             self._schema_tokens(name, fields[name]) for name in self.schema_fields if name in fields
@@ -102,29 +82,32 @@ class Dialect(ABC):
             pieces=pieces,
             head=head,
             history=messages[start:],
-            places=[index for index, _ in placed[start:]],
+            places=listing.places[start:],
+            marked=[place for place in listing.marked if place > listing.places[start - 1] or not start],
             fixed_tokens=_REPLY_FRAMING + schemas + sum(message.tokens for message in head),
             max_output=next((limit for limit in limits if type(limit) is int and limit > 0), None),
         )
-        return self._completed(request, {part.feature for part in parts})
+        return self._completed(request, {part.feature for part in listing.parts})
 
     def render(self, request: Request, entries: Sequence[Entry], manner: Manner) -> Rendering:
         """The request as this view has it. Whatever the view leaves alone keeps the client's bytes."""
         pieces = list(request.pieces[: request.places[0]])
-        for place, listed in groupby(self._arranged(request, entries), lambda e: _place(request, e)):
-            group = list(listed)
+        for place, group in _by_piece(request, self._arranged(request, entries)):
             first = group[0]
             if place == NO_MESSAGE:
                 pieces.append(Piece.of(self.says("user", joined(first.suffix, first.reminder))))
-                continue
-            span = request.span(first.position)
-            unsigned = first.position < manner.signed_from and request.history[first.position].signed_tokens
-            if unsigned:
-                pieces += map(Piece.of, self._unsigned(span[0].value()))
-            elif all(entry.untouched for entry in group) and _is_all_of_piece(request, group):
-                pieces += span
+            elif first.position < manner.signed_from and request.history[first.position].signed_tokens:
+                pieces += map(Piece.of, self._unsigned(request.pieces[place].value()))
+            elif (
+                (len(group) == 1 or all(e.untouched for e in group))
+                and first.untouched
+                and _is_all_of_piece(request, group)
+            ):
+                pieces += request.span(first.position)
             else:
-                pieces += map(Piece.of, self._edited(request, span[0].value(), group, manner.reminders))
+                pieces += map(
+                    Piece.of, self._edited(request, request.pieces[place].value(), group, manner.reminders)
+                )
         pieces, changes = self._finished(request, entries, pieces)
         return Rendering(self.rebuilt(request, pieces, changes), pieces, changes)
 
@@ -159,8 +142,8 @@ class Dialect(ABC):
             raise Refusal(f"'{self.array}' must hold at least one message.", self.array, "empty_array")
         return items
 
-    def _grouped(self, placed: list[tuple[int, Part]]) -> list[tuple[int, Part]]:
-        return placed
+    def _grouped(self, listing: Listing) -> Listing:
+        return listing
 
     def _head(self, parts: Sequence[Part]) -> tuple[int, int]:
         """Where the model begins to read, and where the history begins."""
@@ -191,23 +174,18 @@ class Dialect(ABC):
 
     def _first_reading(self, piece: Piece, index: int) -> tuple[Part, ...]:
         where = f"{self.array}[{index}]"
-        return self._remembered(
-            piece.key, self._read(expect(decode(piece.data, where, 2), dict, where), where)
-        )
-
-    def _remembered(self, key: bytes, parts: tuple[Part, ...]) -> tuple[Part, ...]:
-        sizes = (len(part.message.text) + sum(len(c.arguments) for c in part.message.calls) for part in parts)
-        self._parts.put(key, parts, 500 * len(parts) + sum(sizes))
-        return parts
+        return self._read(expect(decode(piece.data, where, 2), dict, where), where)
 
     def _system(self, fields: dict[str, Raw]) -> list[Message]:
         if (name := self.system_field) is None or name not in fields:
             return []
-        key = sha256(b"system" + bytes(fields[name])).digest()
-        if (parts := self._parts.get(key)) is None:
-            message = message_of(self._count, Role.SYSTEM, parts_of(decode(fields[name], name, 1), name))
-            parts = self._remembered(key, (Part(message),))
-        return [parts[0].message]
+
+        def read() -> tuple[Part, ...]:
+            return (
+                Part(message_of(self._count, Role.SYSTEM, parts_of(decode(fields[name], name, 1), name))),
+            )
+
+        return [self._reader.cached(sha256(b"system" + bytes(fields[name])).digest(), read)[0].message]
 
     def _schema_tokens(self, name: str, raw: Raw) -> int:
         key = sha256(raw).digest() + name.encode()
@@ -227,19 +205,15 @@ def role_of(value: Json, roles: Mapping[str, Role], where: str) -> Role:
     return roles[role]
 
 
-def _linked(parts: Sequence[Part]) -> Iterator[Message]:
-    """Marks each assistant message that comes while an earlier call still waits for its result."""
-    waiting: set[str] = set()
-    for message, opens, closes, _ in parts:
-        if message.role is Role.USER:
-            waiting.clear()
-        yield replace(message, joins=True) if waiting and message.role is Role.ASSISTANT else message
-        waiting.update(opens)
-        waiting.difference_update(closes)
-
-
-def _place(request: Request, entry: Entry) -> int:
-    return NO_MESSAGE if entry.position == NO_MESSAGE else request.places[entry.position]
+def _by_piece(request: Request, entries: Sequence[Entry]) -> list[tuple[int, list[Entry]]]:
+    groups: list[tuple[int, list[Entry]]] = []
+    for entry in entries:
+        place = NO_MESSAGE if entry.position == NO_MESSAGE else request.places[entry.position]
+        if groups and groups[-1][0] == place:
+            groups[-1][1].append(entry)
+        else:
+            groups.append((place, [entry]))
+    return groups
 
 
 def _is_all_of_piece(request: Request, group: list[Entry]) -> bool:

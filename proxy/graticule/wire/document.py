@@ -99,9 +99,10 @@ def _plain(value: Any) -> Any:
 
 def assemble(fields: dict[str, Raw], name: str, items: list[bytes]) -> bytes:
     """The request with one array replaced, and every other field as the client spelled it."""
-    array = b"[" + b",".join(items) + b"]"
-    pairs = (encode(key) + b":" + (array if key == name else bytes(raw)) for key, raw in fields.items())
-    return b"{" + b",".join(pairs) + b"}"
+    parts: list[bytes | Raw] = []
+    for key, raw in (fields if name in fields else {**fields, name: Raw()}).items():
+        parts += (b",", encode(key), *((b":[", b",".join(items), b"]") if key == name else (b":", raw)))
+    return b"".join([b"{", *parts[1:], b"}"])
 
 
 def expect(value: Any, kind: type, param: str) -> Any:

@@ -8,8 +8,6 @@ from graticule.core.view import Entry
 from graticule.wire.content import cache_mark, parts_of
 from graticule.wire.request import Json, Piece, Request
 
-_MARKS = (b'"cache_control"', b'"prompt_cache_breakpoint"')
-
 
 def with_marks_moved(
     request: Request, entries: Sequence[Entry], pieces: list[Piece], text_type: str
@@ -17,8 +15,8 @@ def with_marks_moved(
     """The digest takes such a breakpoint over, since it stands for that message until the next collection."""
     if len(entries) >= len(request.history):
         return pieces
-    shown = {request.places[entry.position] for entry in entries if entry.position >= 0}
-    marked = [(place, mark) for place in _candidates(request) if (mark := _mark_in(request.pieces[place]))]
+    marked = [(place, mark) for place in request.marked if (mark := _mark_in(request.pieces[place]))]
+    shown = {request.places[entry.position] for entry in entries if entry.position >= 0} if marked else set()
     if all(place in shown for place, _ in marked):
         return pieces
     for index in range(request.places[0], len(pieces)):
@@ -32,18 +30,11 @@ def with_marks_moved(
 
 def with_mark_of(replaced: Piece, piece: Piece) -> Piece:
     """A piece that takes another's place takes its breakpoint too."""
-    if not any(name in replaced.data for name in _MARKS) or not (mark := _mark_in(replaced)):
+    if not replaced.may_be_marked or not (mark := _mark_in(replaced)):
         return piece
     value = piece.value()
     parts = parts_of(value.get("content"))
     return Piece.of({**value, "content": [*parts[:-1], {**parts[-1], **mark}]}) if parts else piece
-
-
-def _candidates(request: Request) -> list[int]:
-    """The pieces of the history that may hold a breakpoint. Most requests have none, and are not searched."""
-    marks = [mark for mark in _MARKS if mark in request.body]
-    places = range(request.places[0], len(request.pieces)) if marks else ()
-    return [place for place in places if any(mark in request.pieces[place].data for mark in marks)]
 
 
 def _mark_in(piece: Piece) -> Json:

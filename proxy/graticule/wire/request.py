@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -26,6 +27,11 @@ class Piece(NamedTuple):
         data = value if isinstance(value, bytes) else encode(value)
         return cls(sha256(data).digest(), data)
 
+    @property
+    def may_be_marked(self) -> bool:
+        """Whether it may hold a cache breakpoint."""
+        return b'"cache_control"' in self.data or b'"prompt_cache_breakpoint"' in self.data
+
     def value(self) -> Any:
         return decode(self.data, None, 2)
 
@@ -45,6 +51,8 @@ class Request:
     """The piece at which each message of the history begins. One may span several, or share one."""
     fixed_tokens: int
     """The head, the tools and the framing of the reply."""
+    marked: Sequence[int] = ()
+    """The pieces of the history that may hold a cache breakpoint."""
     max_output: int | None = None
     on_server: bool = False
     """Whether the provider holds some of the history, so that this is not all of it."""
@@ -62,9 +70,9 @@ class Request:
     def stream(self) -> bool:
         return bool(self.options.get("stream"))
 
-    @property
+    @cached_property
     def tokens(self) -> int:
-        return self.fixed_tokens + sum(message.tokens for message in self.history)
+        return self.fixed_tokens + sum([message.tokens for message in self.history])
 
     @property
     def has_one_reply(self) -> bool:

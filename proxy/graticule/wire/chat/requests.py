@@ -11,8 +11,9 @@ from graticule.core.conversation import Role
 from graticule.core.view import NO_MESSAGE, Entry
 from graticule.wire.chat.replies import ChatReplies, calls_of
 from graticule.wire.content import edited, message_of, parts_of, reasoning_tokens
-from graticule.wire.dialect import Dialect, Part, role_of
+from graticule.wire.dialect import Dialect, role_of
 from graticule.wire.document import expect
+from graticule.wire.listing import Part
 from graticule.wire.marks import with_marks_moved
 from graticule.wire.profiles import Reminders
 from graticule.wire.request import Json, Piece, Request
@@ -67,6 +68,8 @@ class Chat(Dialect):
     def _arranged(self, request: Request, entries: Sequence[Entry]) -> Sequence[Entry]:
         """System text that has outlived its neighbours goes to the top, where any template takes it."""
         shown = {entry.position for entry in entries}
+        if Role.SYSTEM not in [request.history[position].role for position in shown if position >= 0]:
+            return entries
 
         def is_placed(entry: Entry) -> bool:
             position = entry.position

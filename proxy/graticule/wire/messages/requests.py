@@ -19,8 +19,9 @@ from graticule.wire.content import (
     reasoning_tokens,
     unmarked,
 )
-from graticule.wire.dialect import Dialect, Part, role_of
+from graticule.wire.dialect import Dialect, role_of
 from graticule.wire.document import expect
+from graticule.wire.listing import Part
 from graticule.wire.marks import with_marks_moved
 from graticule.wire.messages.replies import MessagesReplies, call_of
 from graticule.wire.messages.thinking import THINKING, for_open_loop, is_manual

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from hashlib import sha256
 from itertools import groupby
 from types import MappingProxyType
@@ -13,8 +14,9 @@ from msgspec import Raw
 from graticule.core.conversation import Message, Role
 from graticule.core.view import Entry
 from graticule.wire.content import edited, message_of, parts_of, reasoning_tokens
-from graticule.wire.dialect import Dialect, Part, role_of
+from graticule.wire.dialect import Dialect, role_of
 from graticule.wire.document import decode, encode, expect, items_of
+from graticule.wire.listing import Listing, Part
 from graticule.wire.marks import with_marks_moved
 from graticule.wire.profiles import Reminders
 from graticule.wire.request import Json, Piece, Request
@@ -96,32 +98,20 @@ class Responses(Dialect):
             self._count, Role.TOOL, parts, answers=call_id, failed=value.get("status") == "failed"
         )
 
-    def _grouped(self, placed: list[tuple[int, Part]]) -> list[tuple[int, Part]]:
-        grouped = []
-        for by_the_model, listed in groupby(placed, lambda pair: pair[1].message.role is Role.ASSISTANT):
-            run = list(listed)
-            grouped += [(run[0][0], self._joined([part for _, part in run]))] if by_the_model else run
+    def _grouped(self, listing: Listing) -> Listing:
+        grouped = Listing(listing.keys, marked=listing.marked)
+        runs = groupby(
+            zip(listing.parts, listing.places, strict=True),
+            lambda pair: pair[0].message.role is Role.ASSISTANT,
+        )
+        for by_the_model, run in runs:
+            parts, places = zip(*run, strict=True)
+            if by_the_model and len(parts) > 1:
+                key = sha256(b"".join([part.message.key for part in parts])).digest()
+                parts, places = self._reader.cached(key, partial(_joined, key, parts)), places[:1]
+            grouped.parts += parts
+            grouped.places += places
         return grouped
-
-    def _joined(self, parts: list[Part]) -> Part:
-        if len(parts) == 1:
-            return parts[0]
-        messages = [part.message for part in parts]
-        key = sha256(b"".join(message.key for message in messages)).digest()
-        if known := self._parts.get(key):
-            return known[0]
-        message = Message(
-            key=key,
-            role=Role.ASSISTANT,
-            text="\n".join(message.text for message in messages if message.text),
-            tokens=sum(message.tokens for message in messages),
-            text_tokens=sum(message.text_tokens for message in messages),
-            calls=tuple(call for message in messages for call in message.calls),
-        )
-        opens, closes = (
-            tuple(i for part in parts for i in getattr(part, side)) for side in ("opens", "closes")
-        )
-        return self._remembered(key, (Part(message, opens, closes),))[0]
 
     def _completed(self, request: Request, features: set[str]) -> Request:
         options = request.options
@@ -155,3 +145,17 @@ class Responses(Dialect):
         self, request: Request, entries: Sequence[Entry], pieces: list[Piece]
     ) -> tuple[list[Piece], Json]:
         return with_marks_moved(request, entries, pieces, _TEXT), {}
+
+
+def _joined(key: bytes, parts: Sequence[Part]) -> tuple[Part, ...]:
+    messages = [part.message for part in parts]
+    message = Message(
+        key=key,
+        role=Role.ASSISTANT,
+        text="\n".join(message.text for message in messages if message.text),
+        tokens=sum(message.tokens for message in messages),
+        text_tokens=sum(message.text_tokens for message in messages),
+        calls=tuple(call for message in messages for call in message.calls),
+    )
+    opens = tuple(name for part in parts for name in part.opens)
+    return (Part(message, opens, tuple(name for part in parts for name in part.closes)),)

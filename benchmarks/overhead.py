@@ -1,0 +1,182 @@
+"""What Graticule costs in CPU and memory, beside a bare forwarder and any peers that are installed.
+
+python benchmarks/overhead.py [TRANSCRIPTS...] [--peers .peers] [--soak SECONDS] [--plot IMAGE]
+
+With no transcripts it generates its own input.
+"""
+
+import argparse
+import asyncio
+import statistics
+import time
+from contextlib import asynccontextmanager
+from itertools import count
+from pathlib import Path
+
+import aiohttp
+from histories import body, generated, longest, request_ends
+from subjects import installed, started
+
+TURNS, SMALL, CHUNKS = 150, 500, 2000
+STREAMS, CONVERSATIONS = 500, 200
+
+
+def small(n):
+    return body([{"role": "user", "content": f"What is {n} squared?"}])
+
+
+def streamed(chunks, gap, n=0):
+    return body(
+        [{"role": "user", "content": f"Stream {chunks} chunks, {gap} ms apart, take {n}."}], stream=True
+    )
+
+
+@asynccontextmanager
+async def client(subject):
+    headers = {"content-type": "application/json", "authorization": "Bearer key"}
+    connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=900)
+    async with aiohttp.ClientSession(headers=headers, connector=connector, timeout=timeout) as session:
+
+        async def post(data):
+            """Returns the seconds that it took."""
+            began = time.monotonic()
+            async with session.post(
+                subject.url, data=aiohttp.BytesPayload(data) if len(data) < 1 << 20 else _sliced(data)
+            ) as reply:
+                text = await reply.read()
+            if reply.status != 200 or "x-graticule-fallback" in reply.headers or b'"error"' in text:
+                raise SystemExit(f"{reply.status} {dict(reply.headers)} {text[-300:]}")
+            return time.monotonic() - began
+
+        yield post
+
+
+async def _sliced(data):
+    for start in range(0, len(data), 1 << 18):
+        yield data[start : start + (1 << 18)]
+
+
+async def cpu_each(subject, post, bodies):
+    before = subject.cpu()
+    for data in bodies:
+        await post(data)
+    return 1000 * (subject.cpu() - before) / len(bodies)
+
+
+async def costs(subject, messages):
+    async with client(subject) as post:
+        await post(small(0))
+        figures = {
+            "start to first reply, s": time.monotonic() - subject.started,
+            "idle, MB": subject.megabytes(),
+        }
+        await cpu_each(subject, post, [small(-n) for n in range(50)])
+        figures["small request, ms"] = await cpu_each(subject, post, [small(n) for n in range(1, SMALL + 1)])
+        figures["streamed chunk, ms"] = await cpu_each(subject, post, [streamed(CHUNKS, 1)]) / CHUNKS
+        first, *turns = [body(messages[:end]) for end in request_ends(messages)[-TURNS - 1 :]]
+        await post(first)
+        figures["long turn, ms"] = await cpu_each(subject, post, turns)
+    return figures
+
+
+async def cold(subject, size):
+    data = body(generated(size))
+    async with client(subject) as post:
+        await post(small(0))
+        idle = subject.megabytes("VmHWM")
+        return await post(data), subject.megabytes("VmHWM") - idle
+
+
+async def beside_a_cold_one(subject):
+    data = body(generated(1_000_000))
+    async with client(subject) as post:
+        await post(small(0))
+        large, waits = asyncio.create_task(post(data)), []
+        while not large.done():
+            waits.append(await post(small(len(waits) + 1)))
+            await asyncio.sleep(0.02)
+        await large
+    return statistics.quantiles(waits, n=100, method="inclusive")[-1], len(waits)
+
+
+async def soak(subject, seconds):
+    """Streams all at once, then conversations in turn. Each ends at 110,000 tokens, and a new one takes its place."""
+    seeds, samples = count(CONVERSATIONS), []
+    async with client(subject) as post:
+        await asyncio.gather(*(post(streamed(40, 100, n)) for n in range(STREAMS)))
+        print(
+            f"{STREAMS} streams at once: no errors, {subject.megabytes('VmHWM'):.0f} MB at most", flush=True
+        )
+        live = [[generated(110_000, n), n % 20 - 30] for n in range(CONVERSATIONS)]
+        for messages, back in live:
+            await post(body(messages[: 2 * back]))
+        began = time.monotonic()
+        while time.monotonic() - began < seconds:
+            state = live[len(samples) % CONVERSATIONS]
+            state[:] = (state[0], state[1] + 1) if state[1] < -1 else (generated(110_000, next(seeds)), -30)
+            await post(body(state[0][: 2 * state[1]]))
+            samples.append((time.monotonic() - began, subject.megabytes()))
+    fifths = [
+        max(mb for at, mb in samples if at >= seconds * n / 5 and (at < seconds * (n + 1) / 5 or n == 4))
+        for n in range(5)
+    ]
+    print(f"{CONVERSATIONS} conversations, {len(samples):,} turns in {seconds} s: no errors")
+    print(f"  MB at most in each fifth: {', '.join(f'{mb:.0f}' for mb in fifths)}")
+
+
+def plot(table, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 2.6), layout="constrained")
+    for axes, measure in zip(
+        figure.subplots(1, 3, sharey=True), ("long turn", "small request", "streamed chunk"), strict=True
+    ):
+        values = [figures[f"{measure}, ms"] for figures in table.values()]
+        bars = axes.barh(
+            list(table), values, color=["#1f6feb" if name == "Graticule" else "#9aa4b1" for name in table]
+        )
+        axes.bar_label(bars, [f"{value:.3g}" for value in values], padding=3)
+        axes.set(title=f"{measure}, ms of CPU", xlim=(0, 1.25 * max(values)), xticks=[])
+        axes.spines[["top", "right", "bottom"]].set_visible(False)
+    axes.invert_yaxis()
+    figure.savefig(path, dpi=110)
+
+
+async def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("transcripts", nargs="*", type=Path)
+    parser.add_argument("--peers", type=Path, default=Path(".peers"))
+    parser.add_argument("--soak", type=int, default=600, metavar="SECONDS")
+    parser.add_argument("--plot", type=Path, metavar="IMAGE")
+    parser.add_argument("--only", choices=["cpu", "cold", "soak"], action="append")
+    options = parser.parse_args()
+    parts = options.only or ["cpu", "cold", "soak"]
+    with started("upstream") as upstream:
+        if "cpu" in parts:
+            messages, table = longest(options.transcripts) if options.transcripts else generated(135_000), {}
+            for name in ("bare forwarder", "Graticule", *installed(options.peers)):
+                with started(name, upstream, options.peers) as subject:
+                    table[name] = await costs(subject, messages)
+                print(
+                    f"{name}: {'; '.join(f'{key} {value:.3g}' for key, value in table[name].items())}",
+                    flush=True,
+                )
+            if options.plot:
+                plot(table, options.plot)
+        if "cold" in parts:
+            for size in (100_000, 1_000_000):
+                with started("Graticule", upstream) as subject:
+                    seconds, megabytes = await cold(subject, size)
+                print(f"a cold history of {size:,} tokens: {seconds:.2f} s, {megabytes:.0f} MB", flush=True)
+            with started("Graticule", upstream) as subject:
+                p99, sent = await beside_a_cold_one(subject)
+            print(f"{sent} small requests beside the larger: p99 {1000 * p99:.0f} ms", flush=True)
+        if "soak" in parts:
+            with started("Graticule", upstream) as subject:
+                await soak(subject, options.soak)
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
