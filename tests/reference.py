@@ -65,6 +65,8 @@ def _commands():
         context = click.Context(
             command, info_name=f"graticule {name}", terminal_width=100, max_content_width=100
         )
+        if isinstance(command, click.Group):
+            return "\n\n".join(section(f"{name} {own}", inner) for own, inner in command.commands.items())
         return f"### {name}\n\n```text\n{command.get_help(context)}\n```"
 
     return "\n\n".join(section(name, command) for name, command in main.commands.items())

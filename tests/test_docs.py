@@ -34,5 +34,12 @@ def test_the_yaml_examples_pass_the_check(tmp_path):
 
 
 def test_every_public_name_is_documented():
-    page = (DOCS / "architecture.md").read_text()
-    assert [name for name in graticule.__all__ if f"`{name}" not in page] == []
+    pages = "".join(page.read_text() for page in PAGES)
+    assert [name for name in graticule.__all__ if not re.search(rf"(`|graticule\.){name}\b", pages)] == []
+
+
+def test_the_python_examples_run():
+    examples = [found for page in PAGES for found in re.findall(r"(?s)```python\n(.*?)```", page.read_text())]
+    assert examples
+    for example in examples:
+        exec(example, {})

@@ -18,6 +18,7 @@ from graticule import tokens
 from graticule.engine.rewriter import Rewriter
 from graticule.server import litellm_route
 from graticule.server.access import Access
+from graticule.server.capacity import Capacity
 from graticule.server.client import Client
 from graticule.server.memory_api import memory_routes
 from graticule.server.network import Network
@@ -31,12 +32,16 @@ from graticule.store.sqlite import Store
 from graticule.wire.dialect import Dialect
 from graticule.wire.document import Refusal
 
+_ADVICE = {401: {"www-authenticate": 'Basic realm="Graticule"'}, 503: {"retry-after": "1"}}
+
 
 @dataclass(frozen=True)
 class _Api:
     """A bare ASGI app, since relaying needs more control than a response object gives."""
 
     dialects: dict[str, Dialect]
+    routes: LiveRoutes
+    capacity: Capacity
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         client = Client(scope, receive, send)
@@ -50,7 +55,9 @@ class _Api:
             raise HTTPException(404)
         found = ENDPOINTS.get(path) if client.method == "POST" else None
         handle, name = found or (Proxy.pass_through, _dialect_name(client))
-        await handle(scope["state"]["proxy"], client, self.dialects[name])
+        limits = self.routes.last.config.server
+        with self.capacity.admitted(limits.max_requests, limits.max_megabytes * 2**20) as client.claim:
+            await handle(scope["state"]["proxy"], client, self.dialects[name])
 
 
 @dataclass(frozen=True)
@@ -114,12 +121,12 @@ def create_app(
     async def failed(request: Request, error: Exception) -> Response:
         name = _dialect_name(Client(request.scope, request.receive))
         problem = _refusal(error, name)
-        challenge = {"www-authenticate": 'Basic realm="Graticule"'} if problem.status == 401 else {}
-        return JSONResponse(rewriter.dialects[name].replies.error(problem), problem.status, challenge)
+        headers = _ADVICE.get(problem.status)
+        return JSONResponse(rewriter.dialects[name].replies.error(problem), problem.status, headers)
 
     return Starlette(
         routes=[
-            Route("/v1/{path:path}", _Api(rewriter.dialects)),
+            Route("/v1/{path:path}", _Api(rewriter.dialects, routes, Capacity())),
             Route("/healthz", health),
             Route("/metrics", exposition),
             *memory_routes(store, routes, lambda client: access().to_own_data(client)),

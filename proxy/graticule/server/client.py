@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from ipaddress import ip_address
 from typing import Any
 
@@ -41,6 +41,8 @@ class Client:
         self.headers: Headers = scope["headers"]
         self._named = dict(self.headers)
         self.started = False
+        self.claim: Callable[[int], None] = lambda _: None
+        """Hears of each byte of the body that is held in memory, and may refuse it."""
         self.uploaded = asyncio.Event()
 
     def header(self, name: str) -> str | None:
@@ -84,6 +86,7 @@ class Client:
         async for chunk in self.chunks():
             if (size := size + len(chunk)) > most:
                 raise too_large(most)
+            self.claim(len(chunk))
             chunks.append(chunk)
         return b"".join(chunks)
 

@@ -14,12 +14,13 @@ from graticule.engine.rounds import Delivery, Rounds
 from graticule.engine.splices import splice_for
 from graticule.server.client import Client
 from graticule.server.relay import Relay, Send, Services, error_message, error_of, hidden_tokens
+from graticule.server.streams import broken, whole_events
 from graticule.server.upstream import Reply
 from graticule.store.records import Happening
 from graticule.wire.document import Refusal, encode, object_in
 from graticule.wire.replies import summed
 from graticule.wire.request import Json
-from graticule.wire.sse import Event, Framer, events_in
+from graticule.wire.sse import Event, events_in
 
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, RecursionError, Refusal)
 _QUIET_SECONDS = 5
@@ -101,7 +102,7 @@ class GovernedRelay(Relay):
             True,
             False,
         )
-        events = _events(reply.chunks)
+        events = _events(reply, self._patience)
         async for event in events:
             if done := event.data.strip() == b"[DONE]":
                 await _drain(events)
@@ -118,7 +119,7 @@ class GovernedRelay(Relay):
         with _checked():
             whole = reader.take(done=done)
         if whole is None:
-            raise Refusal("The upstream's stream ended before its reply did.", None, "upstream_error", 502)
+            raise broken("ended before its reply did")
         if delivery := await self._judge(whole, reply.status):
             await self._close(delivery, whole, reply.status)
 
@@ -220,13 +221,10 @@ class GovernedRelay(Relay):
             await self._client.write(sent or self._replies.keep_alive)
 
 
-async def _events(chunks: AsyncIterator[bytes]) -> AsyncIterator[Event]:
-    framer = Framer()
-    async for chunk in chunks:
-        for event in events_in(framer.feed(chunk)):
+async def _events(reply: Reply, patience: float | None) -> AsyncIterator[Event]:
+    async for whole in whole_events(reply, patience):
+        for event in events_in(whole):
             yield event
-    for event in events_in(framer.rest()):
-        yield event
 
 
 async def _drain(events: AsyncIterator[Event]) -> None:

@@ -17,6 +17,7 @@ from graticule.engine.notebook import checked_name
 from graticule.engine.rewriter import Rewriter
 from graticule.engine.rows import bare_record, printable
 from graticule.server import echo
+from graticule.server.capacity import OVERLOADED
 from graticule.server.client import Client
 from graticule.server.governed import relay_for
 from graticule.server.recorder import Recorder
@@ -49,6 +50,7 @@ class Proxy:
         self._routes, self._transport = routes, transport
         self._threads = ThreadPoolExecutor(32, "graticule-rewrite")
         self.services = Services(rewriter, recorder, self._off_loop, watchers)
+        self._expanding = asyncio.Lock()
         self._summariser = Summariser(self.services)
 
     def close(self) -> None:
@@ -67,6 +69,8 @@ class Proxy:
         except ClientDisconnect:
             return
         except Refusal as problem:
+            if problem.code == OVERLOADED:
+                raise
             await self._refuse(client, dialect, problem, streamed=bool(request and request.stream))
             return
         await relay_for(self.services, client, send, rewrite).run()
@@ -121,10 +125,15 @@ class Proxy:
 
     async def _read(self, client: Client, dialect: Dialect) -> tuple[Request, Send]:
         body = await client.body()
-        if len(body) <= _SMALL_BODY and not client.header("content-encoding"):
-            request = dialect.parse(body)
-        else:
-            request = await self._off_loop(lambda: dialect.parse(client.decoded(body)))
+        plain = body
+        if client.header("content-encoding"):
+            # One at a time, since each may expand to the size limit before it can be refused.
+            async with self._expanding:
+                plain = await self._off_loop(client.decoded, body)
+            client.claim(len(plain))
+        request = (
+            dialect.parse(plain) if len(plain) <= _SMALL_BODY else await self._off_loop(dialect.parse, plain)
+        )
 
         def send(rewrite: Rewrite) -> AbstractAsyncContextManager[Reply]:
             if request.model == echo.MODEL:

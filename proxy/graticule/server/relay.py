@@ -18,13 +18,14 @@ from graticule.engine.rows import printable
 from graticule.engine.splices import alias_for, server_conversation
 from graticule.server.client import Client, Headers
 from graticule.server.recorder import Recorder
+from graticule.server.streams import broken, whole_events
 from graticule.server.telemetry import Watcher
 from graticule.server.upstream import Reply
 from graticule.store.records import Record
 from graticule.wire.complaints import complaint_in
 from graticule.wire.document import Refusal, encode, object_in
 from graticule.wire.request import Json
-from graticule.wire.sse import Event, Framer, events_in
+from graticule.wire.sse import Event, events_in
 
 T = TypeVar("T")
 Send = Callable[[Rewrite], AbstractAsyncContextManager[Reply]]
@@ -55,6 +56,7 @@ class Relay:
         self._services, self._client, self._send = services, client, send
         self._dialect = services.rewriter.dialects[rewrite.job.request.dialect]
         self._replies = self._dialect.replies
+        self._patience = rewrite.job.route.upstream.timeout
         self._told_id: str | None = None
         self._owed: list[Json] = []
         """The results of calls that the client was not shown."""
@@ -90,11 +92,11 @@ class Relay:
         while not self._answered:
             async with self._send(self._rewrite) as reply:
                 if reply.status >= 300:
-                    await self._error(reply, await reply.read())
+                    await self._error(reply, await reply.read(self._patience))
                 elif reply.is_stream(asked=self._rewrite.job.request.stream):
                     await self._stream(reply)
                 else:
-                    await self._whole(reply, await reply.read())
+                    await self._whole(reply, await reply.read(self._patience))
 
     async def _error(self, reply: Reply, body: bytes) -> None:
         if await self._cure(body):
@@ -116,23 +118,20 @@ class Relay:
         await self._answer(reply, body)
 
     async def _stream(self, reply: Reply) -> None:
-        framer, opening, reopening = Framer(), True, self._opened
+        opening, reopening, last_event = True, self._opened, self._replies.last_event
         await self._start(reply)
-        async for chunk in reply.chunks:
-            whole = framer.feed(chunk)
-            if not (
-                opening
-                or self._reads_all
-                or reopening
-                or b'_tokens"' in whole
-                or b'"error"' in whole
-                or self._replies.last_event in whole
-            ):
-                # Most chunks are passed on unread.
+        async for whole in whole_events(reply, self._patience):
+            # Most events are passed on unread, if they at least end as an object does.
+            unusual = (
+                b'_tokens"' in whole or b'"error"' in whole or last_event in whole or whole[-3:] != b"}\n\n"
+            )
+            if not (unusual or opening or reopening or self._reads_all):
                 await self._client.write(whole)
                 continue
             for event in events_in(whole):
                 data = object_in(event.data)
+                if not data and event.is_damaged:
+                    raise broken("holds an event that is cut short or malformed")
                 if error := error_of(data):
                     if opening and await self._cure(encode(error)):
                         return
@@ -142,7 +141,7 @@ class Relay:
                     self._opened |= bool(event.data)
                     await self._client.write(await self._seen(event, data, reply.status))
         await self._finish(reply.status)
-        await self._end(framer.rest())
+        await self._end(b"")
 
     async def _seen(self, event: Event, data: Json, status: int) -> bytes:
         changed = self._read(data)

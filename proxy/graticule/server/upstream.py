@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -41,10 +42,12 @@ class Reply:
         kind = dict(self.headers).get(b"content-type", b"")
         return b"text/event-stream" in kind or (asked and b"json" not in kind)
 
-    async def read(self) -> bytes:
-        body = bytearray()
+    async def read(self, patience: float | None = None) -> bytes:
+        body, began = bytearray(), time.monotonic()
         async for chunk in self.chunks:
             body += chunk
+            if patience and time.monotonic() - began > patience:
+                raise Refusal("The upstream did not finish its reply in time.", None, "upstream_timeout", 504)
             if len(body) > _MAX_REPLY_BYTES:
                 message = f"The upstream's reply is over the limit of {_MAX_REPLY_BYTES >> 20} MB."
                 raise Refusal(message, None, "upstream_error", 502)

@@ -20,6 +20,11 @@ class LiveRoutes:
         self.problem: str | None = None
         """Why the files as they are now are not in force."""
 
+    @property
+    def last(self) -> Routes:
+        """As of the latest look at the files."""
+        return self._routes
+
     def current(self) -> Routes:
         """A few calls to stat on each request, so that the very next one sees an edit."""
         with self._lock:

@@ -27,7 +27,13 @@ class ServerSettings(Settings, frozen=True):
     host: Annotated[str, doc("The address to listen on. Read at start.")] = "127.0.0.1"
     port: Annotated[Annotated[int, Meta(ge=0, le=65535)], doc("0 picks a free one. Read at start.")] = 8787
     shadow: Annotated[bool, doc("Log each rewrite, but forward the original.")] = False
-    timeout: Annotated[Positive, doc("Seconds that an upstream may stay silent.")] = 600
+    timeout: Annotated[
+        Positive, doc("Seconds that an upstream may take over a reply, or over each event of a stream.")
+    ] = 600
+    max_requests: Annotated[
+        Annotated[int, Meta(ge=1)], doc("Requests in progress, past which one gets 503.")
+    ] = 1024
+    max_megabytes: Annotated[Positive, doc("The same for their bodies together.")] = 256
     overflow_megabytes: Annotated[
         Positive, doc("A larger request gets the provider's overflow error, so that the client compacts.")
     ] = 60

@@ -16,6 +16,14 @@ class Event(NamedTuple):
     raw: bytes
     data: bytes
 
+    @property
+    def is_damaged(self) -> bool:
+        """For one whose data is no JSON object: whether it set out to be one."""
+        unended = (
+            self.raw.lstrip().startswith((b"event", b"da")) and not self.data and self.raw[-1:] not in b"\r\n"
+        )
+        return unended or (self.data.lstrip().startswith(b"{") and self.data.strip() != b"{}")
+
 
 def event(data: Any, name: str | None = None) -> bytes:
     heading = f"event: {name}\n" if name and name.isprintable() else ""
