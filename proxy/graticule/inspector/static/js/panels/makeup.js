@@ -1,0 +1,44 @@
+// What a prompt is made of before and after, and what that implies for attention.
+
+import { h } from "../dom.js";
+import { TIERS, percent, whole } from "../format.js";
+import { badge, card, hint, legend, meter } from "../parts.js";
+
+export function makeup({ messages, attention }) {
+  return attention && h("div.pair", tiersCard(messages, attention), attentionCard(attention));
+}
+
+function tiersCard(messages, { before, after }) {
+  const sum = (tier, size) => messages.reduce((total, m) => total + (m.tier === tier ? size(m) : 0), 0);
+  const largest = Math.max(1, before.tenured + before.other, after.tenured + after.other);
+
+  function strip(label, { tenured, other }, size) {
+    const [working, ephemeral] = [sum("gen-1", size), sum("gen-0", size)];
+    const parts = { "gen-2": tenured, "gen-1": working, "gen-0": ephemeral, added: other - working - ephemeral };
+    const segments = Object.entries(parts).filter(([, tokens]) => tokens > 0).map(([name, tokens]) =>
+      h(`i.${name}`, { "--tokens": tokens, title: `${TIERS[name] ?? name}: ${whole(tokens)} tokens` }),
+    );
+    const width = `${(100 * (tenured + other)) / largest}%`;
+    return [h("span.muted", label), h("span.strip", { "--to": width }, segments), h("span.number", whole(tenured + other))];
+  }
+
+  return card("Tokens by tier", null, h(
+    "div.padded.stack",
+    h(
+      "div.gauges",
+      strip("Before", before, (m) => m.tokens_before),
+      strip("After", after, (m) => Math.min(m.tokens_before, m.tokens_after)),
+    ),
+    legend([...Object.entries(TIERS), ["added", "digest and notes"]]),
+  ));
+}
+
+function attentionCard({ before, after, logit_gap: gap }) {
+  const range = (label, { low, high }) =>
+    [h("span.muted", label), meter(low, high), h("span.number", `${percent(low)} to ${percent(high)}`)];
+  return card("Tenured share of attention", badge("a conditional bound, not a measurement"), h(
+    "div.padded.stack",
+    h("div.gauges", range("Before", before), range("After", after)),
+    hint(`It holds if no token's attention logit is more than ${gap} above another's.`),
+  ));
+}

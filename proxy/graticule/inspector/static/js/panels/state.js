@@ -1,0 +1,90 @@
+// What the proxy carried at one request: rules, claims and the AWE lists. And what it did: events.
+
+import { h } from "../dom.js";
+import { count, percent, whole } from "../format.js";
+import { badge, card, dotted, hint, nothing, originalLink } from "../parts.js";
+import { link } from "../router.js";
+
+const ZONES = { visible: ["in view", "good"], quoted: ["quoted in the digest", "good"], archived: ["not in view", "bad"] };
+const LISTS = { T1: "seen once", T2: "used again", B1: "ghosts of T1", B2: "ghosts of T2" };
+
+export function statePanels({ turn, rules, claims = [], awe }) {
+  return [h("div.pair", rulesCard(rules, turn), claimsCard(claims)), aweCard(awe)];
+}
+
+const items = (entries, render, otherwise) =>
+  entries.length ? h("ul.items", entries.map((entry) => h("li", render(entry)))) : nothing(otherwise);
+
+function rulesCard(rules, turn) {
+  const facts = (rule) =>
+    rule.source === "policy"
+      ? [rule.enforced ? badge("enforced", "cut") : badge("stated"), hint("from the policy")]
+      : [badge(...ZONES[rule.zone]), hint(dotted(`the user, at turn ${rule.turn}`, originalLink(rule.handle)))];
+  return card("Rules in force", hint(`at turn ${turn}`), items(
+    rules,
+    (rule) => [h("p", rule.text), h("div.row", facts(rule))],
+    "None. Rules come from the policy, and from what the user says along the way.",
+  ));
+}
+
+function claimsCard(claims) {
+  const byId = new Map(claims.map((claim) => [claim.id, claim]));
+  const isDisputing = (claim) => claim.disputes.length > 0 && claim.replaced_by === null;
+  const conflicts = claims.filter(isDisputing);
+  const related = (verb, ids) =>
+    ids.map((id) => byId.get(id)).filter(Boolean).map((other) =>
+      hint(`${verb} the ${other.source} at turn ${other.turn}: “${other.quote}”`),
+    );
+  const claim = (own) => [
+    h(own.replaced_by === null ? "p" : "p.superseded", own.quote),
+    h(
+      "div.row",
+      badge(own.type, "accent"),
+      isDisputing(own) && badge("conflict", "bad"),
+      own.replaced_by !== null && badge("replaced"),
+      hint(dotted(own.subject, `the ${own.source}, at turn ${own.turn}`, originalLink(own.handle))),
+    ),
+    related("Replaces", own.replaces),
+    related("Conflicts with, and does not overrule,", own.disputes),
+  ];
+  return card(
+    "Claims and conflicts",
+    hint(dotted(count(claims.length, "claim"), count(conflicts.length, "conflict"))),
+    items(
+      [...conflicts, ...claims.filter((own) => !isDisputing(own)).reverse()],
+      claim,
+      "No rules, decisions, facts or outcomes have been stated.",
+    ),
+  );
+}
+
+function aweCard(awe) {
+  const title = "Attention-weighted eviction";
+  if (!awe) return card(title, null, nothing("The lists fill at the first collection, if the policy evicts by AWE."));
+  const entry = ({ glimpse, handle, turn, tokens, score }) => [
+    originalLink(handle, glimpse, "mono.clip"),
+    hint(dotted(`turn ${turn}`, count(tokens, "token"), score !== null && `score ${score.toFixed(1)}`)),
+  ];
+  const list = ({ name, count: size, tokens, entries }) => h(
+    "section",
+    h(
+      "header",
+      h("h3", name, " ", h("span.muted", LISTS[name])),
+      hint(dotted(count(size, "extract"), `${whole(tokens)} tokens`, size > entries.length && `${entries.length} shown`)),
+    ),
+    items(entries, entry, "Empty."),
+  );
+  const target = awe.target !== null && `T1's target is ${percent(awe.target)} of the pool`;
+  const about = hint(dotted(`the extracts that the digest draws on, as of turn ${awe.turn}`, target));
+  return card(title, about, h("div.awe", awe.lists.map(list)));
+}
+
+export function eventsCard(title, events, otherwise) {
+  const event = ({ turn, stage, kind, reason, request }) => h(
+    "div.row",
+    badge(kind),
+    h("span", reason),
+    hint(dotted(stage, `turn ${turn}`, request && h("a.mono", { href: link("request", request) }, request))),
+  );
+  return card(title, hint(count(events.length, "event")), items(events, event, otherwise));
+}

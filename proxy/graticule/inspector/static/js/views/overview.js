@@ -1,0 +1,116 @@
+// The whole log: what was saved, and the latest conversations and requests.
+
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import { compact, when, whole } from "../format.js";
+import { filters, selection } from "../panels/filters.js";
+import { costSaved, totalTiles } from "../panels/savings.js";
+import { card, dotted, hint, linkButton, meter, nothing, originalLink, outcome, region, table } from "../parts.js";
+import { amended, link } from "../router.js";
+
+export function overview() {
+  const bar = filters();
+  const totals = region(totalTiles, "Adding up…");
+  const [matches, conversations, requests] = [matchesCard, conversationsCard, requestsCard].map((r) => region(r, null));
+  const scope = region(scopeNotice, null);
+  const log = h("div.stack", [bar, scope, totals, matches, conversations, requests].map((part) => part.element));
+  const empty = welcome();
+
+  function load(query) {
+    const chosen = selection(query);
+    // Links carry the query along, so a region must redraw when that changes.
+    const page = (path, limit) => get(path, { ...chosen, limit, before: query[path] }).then((p) => ({ ...p, query }));
+    const latest = page("requests", 25);
+    latest.then((found) => {
+      log.hidden = !found.requests.length && !Object.keys(query).length;
+      empty.hidden = !log.hidden;
+    }, () => {});
+    return Promise.all([
+      requests.show(latest),
+      conversations.show(page("conversations", 8)),
+      totals.show(get("totals", chosen)),
+      matches.show(query.q ? get("messages", { q: query.q }).then((found) => ({ ...found, query })) : null),
+      scope.show(query.conversation ?? null),
+      bar.show(query),
+    ]);
+  }
+  return { element: h("div", empty, log), load };
+}
+
+function scopeNotice(conversation) {
+  const all = h("a", { href: "#/" }, "Show all.");
+  return conversation && h("p.notice", "Only conversation ", h("code", conversation), ". ", all);
+}
+
+function pager(name, { next, query }) {
+  if (!next && !query[name]) return null;
+  const to = (before) => amended({ [name]: before, open: "" });
+  return h("nav.row", { "aria-label": `Pages of ${name}` },
+    linkButton("Newest", query[name] && to("")),
+    linkButton("Older", next && to(next)),
+  );
+}
+
+function conversationsCard(page) {
+  const sizes = ({ totals }) => totals.savings ?? totals.shadow ?? { tokens_before: 0, tokens_after: 0 };
+  const columns = [
+    ["Opening message", "fills", (c) => h("a.clip", { href: link("conversation", c.id) }, c.title || `Conversation ${c.id}`)],
+    ["Model", "optional.muted", (c) => c.model],
+    ["Requests", "number.optional", (c) => whole(c.totals.requests)],
+    ["Tokens", "number.optional", (c) => change(sizes(c), compact)],
+    ["Forwarded", "optional", (c) => share(sizes(c))],
+    ["Cost saved", "number", (c) => costSaved(c.totals.savings)],
+    ["Active", "number.muted.optional", (c) => when(c.time)],
+  ];
+  const content = page.conversations.length ? table(columns, page.conversations) : noMatch(page.query);
+  return card("Conversations", pager("conversations", page), content);
+}
+
+function requestsCard(page) {
+  const columns = [
+    ["Request", "", (r) => h("a.mono", { href: link("request", r.id) }, r.id)],
+    ["Action", "fills", (r) => h("div.row", outcome(r))],
+    ["Conversation", "optional.muted", (r) => h("code", r.conversation)],
+    ["Model", "optional.muted", (r) => r.model],
+    ["Tokens", "number", (r) => change(r, whole)],
+    ["Forwarded", "optional", share],
+    ["Time", "number.muted.optional", (r) => when(r.time)],
+  ];
+  return card("Requests", pager("requests", page), page.requests.length ? table(columns, page.requests) : noMatch(page.query));
+}
+
+const change = ({ tokens_before: before, tokens_after: after }, format) =>
+  [h("span.muted", `${format(before)} → `), format(after)];
+const share = ({ tokens_before: before, tokens_after: after }) => (before ? meter(0, after / before) : null);
+const noMatch = ({ q }) =>
+  nothing(q ? "No id or model matches. " : "None match. ", h("a", { href: "#/" }, "Clear the filters."));
+
+function matchesCard(found) {
+  if (!found) return null;
+  const match = ({ handle, glimpse, role, time, conversation }) => h(
+    "li",
+    originalLink(handle, glimpse, "mono.clip"),
+    hint(dotted(role, when(time), h("a", { href: link("conversation", conversation) }, `conversation ${conversation}`))),
+  );
+  const content = found.messages.length
+    ? h("ul.items", found.messages.map(match))
+    : nothing("No archived message has this text. A log that is set to keep no text has none to search.");
+  return card("Messages", hint("the best matches in the whole archive"), content);
+}
+
+function welcome() {
+  const step = (title, command) => h("div", h("h3", title), h("pre", command));
+  return h(
+    "section.card.welcome.stack",
+    { hidden: "" },
+    h("h1", "No requests yet"),
+    h("p.muted", "Each request through the proxy appears here as it happens, with what was forwarded and why."),
+    step("Point a client at the proxy", `export OPENAI_BASE_URL=${location.origin}/v1\nexport ANTHROPIC_BASE_URL=${location.origin}`),
+    step("Or send one request, with no key", [
+      `curl ${location.origin}/v1/chat/completions \\`,
+      "  -H 'content-type: application/json' \\",
+      `  -d '{"model": "echo", "messages": [{"role": "user", "content": "Hello"}]}'`,
+    ].join("\n")),
+    step("Or watch a scripted agent outgrow its budget", "graticule demo  # with the proxy's --data-dir, if you gave one"),
+  );
+}
