@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import product
 from string import ascii_lowercase
@@ -72,10 +73,17 @@ def _spread(indexes: Sequence[int], most: int) -> Sequence[int]:
 
 
 def _interventions(records: Sequence[Record]) -> list[dict[str, object]]:
-    """A record repeats the events since the last collection, so each is listed where it first appears."""
+    """Each where it first appears, with the number of turns at which it came."""
+    # A record repeats all events since the last collection, so the same one is met many times.
     first: dict[Happening, str] = {}
     for record in records:
         for event in record.events:
             if event.stage in _INTERVENING:
                 first.setdefault(event, record.id)
-    return [{"request": request, **structs.asdict(event)} for event, request in first.items()]
+    alike: defaultdict[Happening, list[Happening]] = defaultdict(list)
+    for event in first:
+        alike[structs.replace(event, turn=0)].append(event)
+    return [
+        {**structs.asdict(events[0]), "request": first[events[0]], "times": len(events)}
+        for events in alike.values()
+    ]

@@ -24,7 +24,7 @@ from graticule.store.records import Record
 from graticule.store.sqlite import Store
 from graticule.wire.document import Refusal
 
-_FORBIDDEN = {"stages": "load code", "rules_file": "read files"}
+_FORBIDDEN = {"stages": "load code", "rules_file": "read files", "signed_by": "read files"}
 
 
 def preview(store: Store, routes: LiveRoutes, record: Record, text: str) -> dict[str, object]:

@@ -11,7 +11,8 @@ export function post(path, value) {
 }
 
 async function call(path, options) {
-  const response = await fetch(`api/${path}`, options).catch(() => {
+  // Not resolved against the page's own URL, which fetch refuses if it carries a password.
+  const response = await fetch(new URL(`api/${path}`, location.origin + location.pathname), options).catch(() => {
     throw new Error("The proxy does not answer. Is it still running?");
   });
   if (response.ok) return response.json();

@@ -1,7 +1,7 @@
 // Pieces that several views share.
 
 import { fill, h } from "./dom.js";
-import { amended } from "./router.js";
+import { amended, link } from "./router.js";
 
 const TONES = {
   collected: "cut", fallback: "warn", refused: "bad", shadow: "warn", warning: "warn", loss: "bad",
@@ -32,6 +32,12 @@ export function meter(from, to) {
   return h("span.meter", h("i", { "--from": `${100 * from}%`, "--to": `${100 * Math.min(1, to)}%` }));
 }
 
+/** What was forwarded within what was sent, on a scale that ends at `largest`. */
+export function sizeBar({ tokens_before: before, tokens_after: after }, largest = before) {
+  if (!before) return null;
+  return h("span.sized", { "--to": `${(100 * before) / largest}%` }, meter(0, after / before));
+}
+
 /** Each column is [heading, classes, cell of an item]. */
 export function table(columns, items) {
   const headings = columns.map(([heading, classes]) => h(`th.${classes}`, { scope: "col" }, heading));
@@ -43,6 +49,8 @@ export function linkButton(text, href, shortcut) {
   if (!href) return h("span.button", text);
   return h("a.button", { href, "aria-keyshortcuts": shortcut, title: shortcut && `Shortcut: ${shortcut}` }, text);
 }
+
+export const requestLink = (id) => h("a.mono", { href: link("request", id) }, id);
 
 export function originalLink(handle, text = handle, classes = "mono") {
   return h(`a.${classes}`, { href: amended({ open: handle }), title: "Open the original" }, text);

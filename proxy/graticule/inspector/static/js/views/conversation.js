@@ -7,7 +7,7 @@ import { h } from "../dom.js";
 import { when, whole } from "../format.js";
 import { totalTiles } from "../panels/savings.js";
 import { eventsCard, statePanels } from "../panels/state.js";
-import { dotted, linkButton, region } from "../parts.js";
+import { dotted, linkButton, region, requestLink } from "../parts.js";
 import { link } from "../router.js";
 
 export function conversationView(id) {
@@ -17,7 +17,7 @@ export function conversationView(id) {
     totalTiles(data.totals),
     sizes(data.requests, cursor),
     messageMap(data.requests, data.map, cursor),
-    at && h("p.notice", "Below is the state at request ", h("a.mono", { href: link("request", at) }, at), ". ",
+    at && h("p.notice", "Below is the state at request ", requestLink(at), ". ",
       h("a", { href: link("conversation", id) }, "Show the latest.")),
   ]);
   const state = region((data) => data && statePanels(data), "Replaying the conversation for its rules and lists…");

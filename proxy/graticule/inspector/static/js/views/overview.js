@@ -5,7 +5,9 @@ import { h } from "../dom.js";
 import { compact, when, whole } from "../format.js";
 import { filters, selection } from "../panels/filters.js";
 import { costSaved, totalTiles } from "../panels/savings.js";
-import { card, dotted, hint, linkButton, meter, nothing, originalLink, outcome, region, table } from "../parts.js";
+import {
+  card, dotted, hint, linkButton, nothing, originalLink, outcome, region, requestLink, sizeBar, table,
+} from "../parts.js";
 import { amended, link } from "../router.js";
 
 export function overview() {
@@ -58,7 +60,7 @@ function conversationsCard(page) {
     ["Model", "optional.muted", (c) => c.model],
     ["Requests", "number.optional", (c) => whole(c.totals.requests)],
     ["Tokens", "number.optional", (c) => change(sizes(c), compact)],
-    ["Forwarded", "optional", (c) => share(sizes(c))],
+    ["Forwarded", "optional.bars", (c) => sizeBar(sizes(c))],
     ["Cost saved", "number", (c) => costSaved(c.totals.savings)],
     ["Active", "number.muted.optional", (c) => when(c.time)],
   ];
@@ -67,13 +69,14 @@ function conversationsCard(page) {
 }
 
 function requestsCard(page) {
+  const largest = Math.max(...page.requests.map((r) => r.tokens_before));
   const columns = [
-    ["Request", "", (r) => h("a.mono", { href: link("request", r.id) }, r.id)],
-    ["Action", "fills", (r) => h("div.row", outcome(r))],
+    ["Request", "", (r) => requestLink(r.id)],
+    ["Action", "badges", outcome],
     ["Conversation", "optional.muted", (r) => h("code", r.conversation)],
     ["Model", "optional.muted", (r) => r.model],
     ["Tokens", "number", (r) => change(r, whole)],
-    ["Forwarded", "optional", share],
+    ["Forwarded, of all that was sent", "optional.fills", (r) => sizeBar(r, largest)],
     ["Time", "number.muted.optional", (r) => when(r.time)],
   ];
   return card("Requests", pager("requests", page), page.requests.length ? table(columns, page.requests) : noMatch(page.query));
@@ -81,7 +84,6 @@ function requestsCard(page) {
 
 const change = ({ tokens_before: before, tokens_after: after }, format) =>
   [h("span.muted", `${format(before)} → `), format(after)];
-const share = ({ tokens_before: before, tokens_after: after }) => (before ? meter(0, after / before) : null);
 const noMatch = ({ q }) =>
   nothing(q ? "No id or model matches. " : "None match. ", h("a", { href: "#/" }, "Clear the filters."));
 
