@@ -1,20 +1,29 @@
-"""What the fold carried at one request: the rules in force and the AWE lists."""
+"""What the fold carried at one request: the rules in force, the claims and the AWE lists."""
 
 from __future__ import annotations
 
 from graticule.core.conversation import Voice
 from graticule.core.draft import Draft
 from graticule.inspector.archive import glimpse
+from graticule.stages.claims import claims_in
 from graticule.stages.pool import Pool
 from graticule.stages.standing import rules_in_force
 from graticule.stages.tenure import Quotes
 
 _LISTS = ("T1", "T2", "B1", "B2")
 _ENTRIES_SHOWN = 40
+_CLAIM_FIELDS = (
+    "id", "type", "subject", "quote", "source", "turn", "handle", "replaces", "replaced_by", "disputes",
+)  # fmt: skip
 
 
 def state_of(draft: Draft) -> dict[str, object]:
-    return {"turn": draft.turn, "rules": [*_policy_rules(draft), *_user_rules(draft)], "awe": _awe(draft)}
+    return {
+        "turn": draft.turn,
+        "rules": [*_policy_rules(draft), *_user_rules(draft)],
+        "claims": [{name: getattr(claim, name) for name in _CLAIM_FIELDS} for claim in claims_in(draft)],
+        "awe": _awe(draft),
+    }
 
 
 def _policy_rules(draft: Draft) -> list[dict[str, object]]:

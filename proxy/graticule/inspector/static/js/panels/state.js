@@ -2,13 +2,13 @@
 
 import { h } from "../dom.js";
 import { count, percent, whole } from "../format.js";
-import { badge, card, dotted, hint, nothing, originalLink } from "../parts.js";
-import { link } from "../router.js";
+import { badge, card, dotted, hint, nothing, originalLink, requestLink } from "../parts.js";
 
 const ZONES = { visible: ["in view", "good"], quoted: ["quoted in the digest", "good"], archived: ["not in view", "bad"] };
+const CLAIMS_SHOWN = 300;
 const LISTS = { T1: "seen once", T2: "used again", B1: "ghosts of T1", B2: "ghosts of T2" };
 
-export function statePanels({ turn, rules, claims = [], awe }) {
+export function statePanels({ turn, rules, claims, awe }) {
   return [h("div.pair", rulesCard(rules, turn), claimsCard(claims)), aweCard(awe)];
 }
 
@@ -20,7 +20,7 @@ function rulesCard(rules, turn) {
     rule.source === "policy"
       ? [rule.enforced ? badge("enforced", "cut") : badge("stated"), hint("from the policy")]
       : [badge(...ZONES[rule.zone]), hint(dotted(`the user, at turn ${rule.turn}`, originalLink(rule.handle)))];
-  return card("Rules in force", hint(`at turn ${turn}`), items(
+  return card("Rules in force", hint(`at turn ${turn}, less any that a later message may have changed`), items(
     rules,
     (rule) => [h("p", rule.text), h("div.row", facts(rule))],
     "None. Rules come from the policy, and from what the user says along the way.",
@@ -29,11 +29,12 @@ function rulesCard(rules, turn) {
 
 function claimsCard(claims) {
   const byId = new Map(claims.map((claim) => [claim.id, claim]));
-  const isDisputing = (claim) => claim.disputes.length > 0 && claim.replaced_by === null;
+  const holds = (id) => byId.get(id)?.replaced_by === null;
+  const isDisputing = (claim) => holds(claim.id) && claim.disputes.some(holds);
   const conflicts = claims.filter(isDisputing);
   const related = (verb, ids) =>
     ids.map((id) => byId.get(id)).filter(Boolean).map((other) =>
-      hint(`${verb} the ${other.source} at turn ${other.turn}: “${other.quote}”`),
+      hint(`${verb} “${other.quote}” (the ${other.source}, at turn ${other.turn})`),
     );
   const claim = (own) => [
     h(own.replaced_by === null ? "p" : "p.superseded", own.quote),
@@ -45,13 +46,17 @@ function claimsCard(claims) {
       hint(dotted(own.subject, `the ${own.source}, at turn ${own.turn}`, originalLink(own.handle))),
     ),
     related("Replaces", own.replaces),
-    related("Conflicts with, and does not overrule,", own.disputes),
+    related("Conflicts with, but cannot replace,", own.disputes),
   ];
   return card(
     "Claims and conflicts",
-    hint(dotted(count(claims.length, "claim"), count(conflicts.length, "conflict"))),
+    hint(dotted(
+      count(claims.length, "claim"),
+      count(conflicts.length, "conflict"),
+      claims.length > CLAIMS_SHOWN && `${CLAIMS_SHOWN} shown`,
+    )),
     items(
-      [...conflicts, ...claims.filter((own) => !isDisputing(own)).reverse()],
+      [...conflicts, ...claims.filter((own) => !isDisputing(own)).reverse()].slice(0, CLAIMS_SHOWN),
       claim,
       "No rules, decisions, facts or outcomes have been stated.",
     ),
@@ -66,13 +71,13 @@ function aweCard(awe) {
     hint(dotted(`turn ${turn}`, count(tokens, "token"), score !== null && `score ${score.toFixed(1)}`)),
   ];
   const list = ({ name, count: size, tokens, entries }) => h(
-    "section",
+    size ? "section.filled" : "section",
     h(
       "header",
       h("h3", name, " ", h("span.muted", LISTS[name])),
       hint(dotted(count(size, "extract"), `${whole(tokens)} tokens`, size > entries.length && `${entries.length} shown`)),
     ),
-    items(entries, entry, "Empty."),
+    size > 0 && items(entries, entry),
   );
   const target = awe.target !== null && `T1's target is ${percent(awe.target)} of the pool`;
   const about = hint(dotted(`the extracts that the digest draws on, as of turn ${awe.turn}`, target));
@@ -80,11 +85,11 @@ function aweCard(awe) {
 }
 
 export function eventsCard(title, events, otherwise) {
-  const event = ({ turn, stage, kind, reason, request }) => h(
+  const event = ({ turn, stage, kind, reason, request, times }) => h(
     "div.row",
     badge(kind),
     h("span", reason),
-    hint(dotted(stage, `turn ${turn}`, request && h("a.mono", { href: link("request", request) }, request))),
+    hint(dotted(stage, times > 1 ? `${whole(times)} times from turn ${turn}` : `turn ${turn}`, request && requestLink(request))),
   );
   return card(title, hint(count(events.length, "event")), items(events, event, otherwise));
 }
