@@ -29,12 +29,14 @@ _FORBIDDEN = {"stages": "load code", "rules_file": "read files", "signed_by": "r
 
 def preview(store: Store, routes: LiveRoutes, record: Record, text: str) -> dict[str, object]:
     policy = read_policy(text)
+    # Headers are not logged, so a condition sees none.
+    rules = [rule for rule in policy.rules if not rule.when or rule.when.holds(record.model, lambda _: None)]
     if (body := store.bodies(record.id)[0]) is None:
         raise no_text("it cannot be previewed")
     route = replace(
         routes.current().route(record.model, record.dialect),
         policy_name="preview",
-        policy=policy,
+        policy=msgspec.structs.replace(policy, rules=tuple(rules)),
         budget=policy.budget,
         ratio=record.ratio,
         shadow=False,
@@ -81,7 +83,9 @@ def policy_text(store: Store, record: Record) -> str:
     changed = _differences(msgspec.json.decode(source), defaults) if source else {}
     omitted = [f"# `{key}` is left out: a preview cannot use it.\n" for key in _FORBIDDEN if key in changed]
     kept = {key: value for key, value in changed.items() if key not in (*_FORBIDDEN, "budget")}
-    settings = {"budget": record.budget or "auto", "keep": defaults["keep"], **kept}
+    for rule in kept.get("rules", ()):
+        rule.pop("when", None)  # It held, or the rule would not have been recorded.
+    settings = {"budget": record.budget or "auto", **kept}
     return "".join(omitted) + yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
 
 

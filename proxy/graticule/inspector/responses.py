@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -37,11 +38,14 @@ def as_json(value: object, status: int = 200) -> Response:
     return Response(body, status, _HEADERS, "application/json")
 
 
+@cache
+def _files() -> dict[str, Path]:
+    """A name is only ever looked up here, so none can lead outside the folder."""
+    return {p.relative_to(_STATIC).as_posix(): p for p in _STATIC.rglob("*") if p.suffix in _TYPES}
+
+
 def static_file(name: str) -> Response:
-    files = {
-        path.relative_to(_STATIC).as_posix(): path for path in _STATIC.rglob("*") if path.suffix in _TYPES
-    }
-    if (path := files.get(name or "index.html")) is None:
+    if (path := _files().get(name or "index.html")) is None:
         raise HTTPException(404)
     return Response(path.read_bytes(), 200, _HEADERS, _TYPES[path.suffix])
 

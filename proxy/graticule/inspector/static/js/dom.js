@@ -28,11 +28,13 @@ function build(create, selector, rest) {
 const isPresent = (value) => value !== false && value !== null && value !== undefined;
 const nodes = (children) => children.flat(Infinity).filter(isPresent);
 
-/** Replaces the children, and keeps the focus on the same control, so that updates do not lose it. */
+/** Replaces the children. Focus and scrolling stay where they were, so a live update does not disturb. */
 export function fill(element, ...children) {
   const name = (control) => control.getAttribute("href") ?? control.getAttribute("aria-label");
   const focused = element.contains(document.activeElement) && name(document.activeElement);
+  const scrolled = [...element.querySelectorAll(".items")].map((list) => list.scrollTop);
   element.replaceChildren(...nodes(children));
+  element.querySelectorAll(".items").forEach((list, i) => scrolled[i] && (list.scrollTop = scrolled[i]));
   if (!focused) return;
   const controls = [...element.querySelectorAll("a, [tabindex]")];
   controls.find((control) => name(control) === focused)?.focus({ preventScroll: true });

@@ -43,7 +43,8 @@ export function sizes(requests, cursor) {
     ],
     describe({ column }) {
       const { time, action, tokens_before, tokens_after } = requests[column];
-      return `Request ${column + 1} at ${when(time)}: ${action}, ${whole(tokens_before)} → ${whole(tokens_after)} tokens`;
+      const change = `${whole(tokens_before)} → ${whole(tokens_after)} tokens`;
+      return `Request ${column + 1} at ${when(time)}: ${action}, ${change}`;
     },
     href: ({ column }) => link("request", requests[column].id),
   }));

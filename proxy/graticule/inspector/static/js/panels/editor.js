@@ -34,8 +34,8 @@ export function editor(id, policy, onPreview) {
     h("summary", h("h2", "Try another policy"), hint("Nothing is sent upstream, and nothing is saved.")),
     h("div.padded.editor", text, h(
       "div.stack",
-      h("p.muted", "This is the policy that applied. A preview replays the history under yours from the first turn."),
-      h("div.row", hint("For example:"), examples.map((example) => h("code.badge.mono", example))),
+      h("p.muted", "Edit the policy that applied, and replay the history under it from the first turn."),
+      h("div.row", hint("For example:"), examples.map((example) => h("code.example", example))),
       h(
         "div.row",
         h("button.primary", { type: "button", onclick: preview }, "Preview"),

@@ -8,6 +8,8 @@ export function makeup({ messages, attention }) {
   return attention && h("div.pair", tiersCard(messages, attention), attentionCard(attention));
 }
 
+const gauge = (label, bar, figure) => [h("span.muted", label), bar, h("span.number", figure)];
+
 function tiersCard(messages, { before, after }) {
   const sum = (tier, size) => messages.reduce((total, m) => total + (m.tier === tier ? size(m) : 0), 0);
   const largest = Math.max(1, before.tenured + before.other, after.tenured + after.other);
@@ -19,7 +21,7 @@ function tiersCard(messages, { before, after }) {
       h(`i.${name}`, { "--tokens": tokens, title: `${TIERS[name] ?? name}: ${whole(tokens)} tokens` }),
     );
     const width = `${(100 * (tenured + other)) / largest}%`;
-    return [h("span.muted", label), h("span.strip", { "--to": width }, segments), h("span.number", whole(tenured + other))];
+    return gauge(label, h("span.strip", { "--to": width }, segments), whole(tenured + other));
   }
 
   return card("Tokens by tier", null, h(
@@ -34,8 +36,7 @@ function tiersCard(messages, { before, after }) {
 }
 
 function attentionCard({ before, after, logit_gap: gap }) {
-  const range = (label, { low, high }) =>
-    [h("span.muted", label), meter(low, high), h("span.number", `${percent(low)} to ${percent(high)}`)];
+  const range = (label, { low, high }) => gauge(label, meter(low, high), `${percent(low)} to ${percent(high)}`);
   return card("Tenured share of attention", badge("a conditional bound, not a measurement"), h(
     "div.padded.stack",
     h("div.gauges", range("Before", before), range("After", after)),

@@ -4,7 +4,11 @@ import { h } from "../dom.js";
 import { count, percent, whole } from "../format.js";
 import { badge, card, dotted, hint, nothing, originalLink, requestLink } from "../parts.js";
 
-const ZONES = { visible: ["in view", "good"], quoted: ["quoted in the digest", "good"], archived: ["not in view", "bad"] };
+const ZONES = {
+  visible: ["in view", "good"],
+  quoted: ["quoted in the digest", "good"],
+  archived: ["not in view", "bad"],
+};
 const CLAIMS_SHOWN = 300;
 const LISTS = { T1: "seen once", T2: "used again", B1: "ghosts of T1", B2: "ghosts of T2" };
 
@@ -89,7 +93,11 @@ export function eventsCard(title, events, otherwise) {
     "div.row",
     badge(kind),
     h("span", reason),
-    hint(dotted(stage, times > 1 ? `${whole(times)} times from turn ${turn}` : `turn ${turn}`, request && requestLink(request))),
+    hint(dotted(
+      stage,
+      `${times > 1 ? `${whole(times)} times from ` : ""}turn ${turn}`,
+      request && requestLink(request),
+    )),
   );
   return card(title, hint(count(events.length, "event")), items(events, event, otherwise));
 }

@@ -52,6 +52,10 @@ function heading({ id, title, model, policy, requests, totals }) {
         totals.requests > requests.length && `the charts show the latest ${whole(requests.length)} requests`,
       )),
     ),
-    h("div.row", linkButton("All requests", link("", "", { conversation: id })), linkButton("Latest request", link("request", last.id))),
+    h(
+      "div.row",
+      linkButton("All requests", link("", "", { conversation: id })),
+      linkButton("Latest request", link("request", last.id)),
+    ),
   );
 }

@@ -12,7 +12,7 @@ import { amended, link } from "../router.js";
 
 export function overview() {
   const bar = filters();
-  const totals = region(totalTiles, "Adding up…");
+  const totals = region((sums) => sums.requests + sums.inner_rounds > 0 && totalTiles(sums), "Adding up…");
   const [matches, conversations, requests] = [matchesCard, conversationsCard, requestsCard].map((r) => region(r, null));
   const scope = region(scopeNotice, null);
   const log = h("div.stack", [bar, scope, totals, matches, conversations, requests].map((part) => part.element));
@@ -54,9 +54,10 @@ function pager(name, { next, query }) {
 }
 
 function conversationsCard(page) {
+  const named = ({ id, title }) => h("a.clip", { href: link("conversation", id) }, title || `Conversation ${id}`);
   const sizes = ({ totals }) => totals.savings ?? totals.shadow ?? { tokens_before: 0, tokens_after: 0 };
   const columns = [
-    ["Opening message", "fills", (c) => h("a.clip", { href: link("conversation", c.id) }, c.title || `Conversation ${c.id}`)],
+    ["Opening message", "fills", named],
     ["Model", "optional.muted", (c) => c.model],
     ["Requests", "number.optional", (c) => whole(c.totals.requests)],
     ["Tokens", "number.optional", (c) => change(sizes(c), compact)],
@@ -64,8 +65,8 @@ function conversationsCard(page) {
     ["Cost saved", "number", (c) => costSaved(c.totals.savings)],
     ["Active", "number.muted.optional", (c) => when(c.time)],
   ];
-  const content = page.conversations.length ? table(columns, page.conversations) : noMatch(page.query);
-  return card("Conversations", pager("conversations", page), content);
+  const { conversations } = page;
+  return conversations.length > 0 && card("Conversations", pager("conversations", page), table(columns, conversations));
 }
 
 function requestsCard(page) {
@@ -79,7 +80,8 @@ function requestsCard(page) {
     ["Forwarded, of all that was sent", "optional.fills", (r) => sizeBar(r, largest)],
     ["Time", "number.muted.optional", (r) => when(r.time)],
   ];
-  return card("Requests", pager("requests", page), page.requests.length ? table(columns, page.requests) : noMatch(page.query));
+  const content = page.requests.length ? table(columns, page.requests) : noMatch(page.query);
+  return card("Requests", pager("requests", page), content);
 }
 
 const change = ({ tokens_before: before, tokens_after: after }, format) =>
@@ -91,7 +93,7 @@ function matchesCard(found) {
   if (!found) return null;
   const match = ({ handle, glimpse, role, time, conversation }) => h(
     "li",
-    originalLink(handle, glimpse, "mono.clip"),
+    originalLink(handle, marked(glimpse, found.query.q), "mono.clip"),
     hint(dotted(role, when(time), h("a", { href: link("conversation", conversation) }, `conversation ${conversation}`))),
   );
   const content = found.messages.length
@@ -100,19 +102,29 @@ function matchesCard(found) {
   return card("Messages", hint("the best matches in the whole archive"), content);
 }
 
+function marked(text, words) {
+  const pattern = words.trim().split(/\s+/).map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  return text.split(new RegExp(`(${pattern.join("|")})`, "i")).map((part, i) => (i % 2 ? h("mark", part) : part));
+}
+
 function welcome() {
-  const step = (title, command) => h("div", h("h3", title), h("pre", command));
+  const step = (title, ...lines) => h("div", h("h3", title), h("pre", lines.join("\n")));
   return h(
     "section.card.welcome.stack",
     { hidden: "" },
     h("h1", "No requests yet"),
-    h("p.muted", "Each request through the proxy appears here as it happens, with what was forwarded and why."),
-    step("Point a client at the proxy", `export OPENAI_BASE_URL=${location.origin}/v1\nexport ANTHROPIC_BASE_URL=${location.origin}`),
-    step("Or send one request, with no key", [
+    h("p.muted", "Each request through the proxy appears here, with what was forwarded and why."),
+    step("Point a client at the proxy",
+      `export OPENAI_BASE_URL=${location.origin}/v1`,
+      `export ANTHROPIC_BASE_URL=${location.origin}`,
+    ),
+    step("Or send one request, with no key",
       `curl ${location.origin}/v1/chat/completions \\`,
       "  -H 'content-type: application/json' \\",
       `  -d '{"model": "echo", "messages": [{"role": "user", "content": "Hello"}]}'`,
-    ].join("\n")),
-    step("Or watch a scripted agent outgrow its budget", "graticule demo  # with the proxy's --data-dir, if you gave one"),
+    ),
+    step("Or watch a scripted agent outgrow its budget",
+      "graticule demo  # with the proxy's --data-dir, if you gave one",
+    ),
   );
 }

@@ -91,7 +91,9 @@ function tiles({ record, totals }) {
       usage && `${whole(usage.completion)} output`,
       status && `status ${status}`,
     )),
-    tile("Time to rewrite", milliseconds(timings.total ?? 0), "upstream" in timings && `upstream ${milliseconds(timings.upstream)}`),
+    tile("Time to rewrite", milliseconds(timings.total ?? 0), dotted(
+      "upstream" in timings && `upstream ${milliseconds(timings.upstream)}`,
+    )),
   );
 }
 
@@ -101,7 +103,8 @@ function previewNotice(preview, logged) {
     "div.notice",
     { role: "status" },
     h("b", "Preview. "),
-    `This policy would forward ${count(preview.tokens_after, "token")}, against ${whole(logged.tokens_after)} in the log.`,
+    `This policy would forward ${count(preview.tokens_after, "token")}, `,
+    `against ${whole(logged.tokens_after)} in the log.`,
     warnings.map(({ stage, reason }) => h("p.small", `${stage}: ${reason}`)),
   );
 }
