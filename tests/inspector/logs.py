@@ -1,0 +1,46 @@
+"""Fills a log, and reads it back through the API."""
+
+import json
+from dataclasses import replace
+from itertools import count
+
+from graticule.store.records import Record, Transaction
+from tests import chats
+
+_ids = count()
+
+
+def log(store, before=1000, after=400, **fields):
+    """A bare record with these figures."""
+    usual = {"id": f"{next(_ids):012x}", "time": 1000.0, "action": "appended", "conversation": "c0", "model": "gpt-4o", "status": 200}  # fmt: skip
+    record = Record(tokens_before=before, tokens_after=after, **usual | fields)
+    store.save(Transaction("", record))
+    return record
+
+
+def rewritten(store, messages, *, text=True, budget=2000, **settings):
+    """Really rewrites this history, and logs it as answered."""
+    transaction = chats.Session(budget, **settings).rewrite(messages).transaction
+    transaction.record.status = 200
+    if not text:
+        transaction = replace(transaction, original=None, rewritten=None)
+    store.save(transaction)
+    if not text:
+        with store.db() as db:
+            db.execute("DELETE FROM messages")
+    return transaction.record
+
+
+def ask(server, path):
+    return server.request("GET", f"/graticule/api/{path}")
+
+
+def get(server, path):
+    response = ask(server, path)
+    assert response.status == 200, response.body
+    return response.json
+
+
+def preview(server, request_id, policy):
+    path = f"/graticule/api/requests/{request_id}/preview"
+    return server.request("POST", path, json.dumps({"policy": policy}), content_type="application/json")
