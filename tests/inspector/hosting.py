@@ -1,15 +1,13 @@
 """The inspector on loopback, and a browser to look at it with."""
 
 import shutil
-import threading
 from contextlib import closing, contextmanager
 
-import uvicorn
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from graticule.inspector import create_inspector
-from graticule.server.hosting import listen
+from graticule.server.hosting import in_background
 from graticule.settings.live import LiveRoutes
 from graticule.settings.routes import Flags
 from graticule.store.sqlite import Store
@@ -22,16 +20,10 @@ _QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-backgr
 @contextmanager
 def inspecting(data):
     """Serves the log in this folder at /graticule/."""
-    with closing(Store(data)) as store, listen("127.0.0.1", 0) as listener:
+    with closing(Store(data)) as store:
         app = Starlette(routes=[Mount("/graticule", create_inspector(store, LiveRoutes(Flags())))])
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None, log_level="error", ws="none"))
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            yield Proxy(listener.getsockname()[1], data)
-        finally:
-            server.should_exit = True
-            thread.join()
+        with in_background(app) as origin:
+            yield Proxy(int(origin.rpartition(":")[2]), data)
 
 
 def page_url(server, view=""):

@@ -1,7 +1,6 @@
 """Fills a log, and reads it back through the API."""
 
 import json
-from dataclasses import replace
 from itertools import count
 
 from graticule.store.records import Record, Transaction
@@ -18,16 +17,11 @@ def log(store, before=1000, after=400, **fields):
     return record
 
 
-def rewritten(store, messages, *, text=True, budget=2000, **settings):
+def rewritten(store, messages, *, budget=2000, **settings):
     """Really rewrites this history, and logs it as answered."""
     transaction = chats.Session(budget, **settings).rewrite(messages).transaction
     transaction.record.status = 200
-    if not text:
-        transaction = replace(transaction, original=None, rewritten=None)
     store.save(transaction)
-    if not text:
-        with store.db() as db:
-            db.execute("DELETE FROM messages")
     return transaction.record
 
 

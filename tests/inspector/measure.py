@@ -58,6 +58,7 @@ def main(folder):
                 "SELECT id, conversation FROM requests WHERE seq = ?", (MESSAGES // 2,)
             ).fetchone()
     views = {
+        "nowhere": {"the page with no data": ".notice"},
         "": {"overview, requests": "td a.mono", "overview, totals": ".tile"},
         "?action=collected": {"filtered, requests": "td a.mono", "filtered, totals": ".tile"},
         "?q=module_77": {"search": ".items a"},

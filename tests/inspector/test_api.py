@@ -1,9 +1,11 @@
 import json
+from contextlib import closing
 
 import pytest
 
 from graticule.inspector.conversation import MAX_COLUMNS
 from graticule.store.records import Happening
+from graticule.store.sqlite import Store
 from tests import chats
 from tests.inspector.logs import ask, get, log, preview, rewritten
 from tests.providers.answers import Say, run
@@ -163,7 +165,8 @@ def test_a_governed_conversation_can_be_inspected_and_previewed(inspector, host,
 
 
 def test_without_text_the_decisions_still_show(store, inspector):
-    record = rewritten(store, chats.agent(), text=False)
+    with closing(Store(store.path.parent, text=False)) as textless:
+        record = rewritten(textless, chats.agent())
 
     request = get(inspector, f"requests/{record.id}")
     assert not request["has_text"]

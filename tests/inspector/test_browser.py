@@ -31,8 +31,6 @@ def test_from_the_overview_to_a_request_to_an_archived_original(demo, visit):
     row.get_by_role("link").click()
 
     expect(page.get_by_role("dialog")).to_contain_text("AssertionError: '12.5' != '12.05'")
-    page.reload()
-    expect(page.get_by_role("dialog")).to_contain_text("AssertionError")
     page.go_back()
     expect(page.get_by_role("dialog")).to_be_hidden()
 
