@@ -3,27 +3,16 @@
 import shutil
 from contextlib import closing, contextmanager
 
-from starlette.applications import Starlette
-from starlette.routing import Mount
-
-from graticule.inspector import create_inspector
-from graticule.server.hosting import in_background
-from graticule.settings.live import LiveRoutes
 from graticule.settings.routes import Flags
-from graticule.store.sqlite import Store
-from tests.servers import Proxy
+from tests.servers import hosted
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 _QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"]  # fmt: skip
 
 
-@contextmanager
 def inspecting(data):
-    """Serves the log in this folder at /graticule/."""
-    with closing(Store(data)) as store:
-        app = Starlette(routes=[Mount("/graticule", create_inspector(store, LiveRoutes(Flags())))])
-        with in_background(app) as origin:
-            yield Proxy(int(origin.rpartition(":")[2]), data)
+    """The real server on the log in this folder. Nothing is sent through it."""
+    return hosted(Flags(upstream="http://127.0.0.1:9/v1"), data)
 
 
 def page_url(server, view=""):

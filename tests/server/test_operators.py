@@ -17,7 +17,7 @@ from tests.providers.answers import run
 from tests.providers.fake import Agent, saying
 
 HELLO = body([user("Hi")])
-PRIVATE = ["/metrics", "/graticule/api/memory/team"]
+PRIVATE = ["/metrics", "/graticule/", "/graticule/api/requests", "/graticule/api/memory/team"]
 
 
 def test_metrics_count_requests_and_tokens(host):

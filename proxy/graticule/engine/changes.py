@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from math import inf
 from typing import NamedTuple
 
 from graticule.core.conversation import Message
@@ -49,8 +50,12 @@ def _sources(kept: list[tuple[int, Message]], after: Sequence[Message]) -> list[
     taken = set(sources)
     waiting = [(index, message) for index, message in kept if index not in taken]
     for order, message in enumerate(after):
-        alike = (pair for pair in waiting if _shape(pair[1]) == _shape(message))
-        if sources[order] is None and (pair := next(alike, None)):
+        if sources[order] is not None:
+            continue
+        # Order is kept, so a note with a message of its own cannot stand for a later user message.
+        limit = next((source for source in sources[order:] if source is not None), inf)
+        alike = (pair for pair in waiting if pair[0] < limit and _shape(pair[1]) == _shape(message))
+        if pair := next(alike, None):
             waiting.remove(pair)
             sources[order] = pair[0]
     return sources

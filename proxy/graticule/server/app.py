@@ -11,11 +11,12 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
+from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from graticule import tokens
 from graticule.engine.rewriter import Rewriter
+from graticule.inspector import create_inspector
 from graticule.server import litellm_route
 from graticule.server.access import Access
 from graticule.server.capacity import Capacity
@@ -130,6 +131,10 @@ def create_app(
             Route("/healthz", health),
             Route("/metrics", exposition),
             *memory_routes(store, routes, lambda client: access().to_own_data(client)),
+            Mount(
+                "/graticule",
+                _Guarded(create_inspector(store, routes), lambda client: access().to_log(client)),
+            ),
         ],
         exception_handlers=dict.fromkeys((HTTPException, Refusal, StoreError, Exception), failed),
         lifespan=lifespan,
