@@ -61,7 +61,6 @@ def test_images_that_cannot_fit_are_dropped_with_a_mark():
     assert "Compare them." in chats.content(got[0])
     assert got[0]["content"].count(image) == 1
     assert "2 more attachments omitted" in chats.content(got[0])
-    assert image not in got[0]["content"]
 
 
 def test_a_fair_share_leaves_small_items_whole():

@@ -12,7 +12,10 @@ _QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-backgr
 
 def inspecting(data):
     """The real server on the log in this folder. Nothing is sent through it."""
-    return hosted(Flags(upstream="http://127.0.0.1:9/v1"), data)
+    (config := data.with_name(f"{data.name}.yaml")).write_text(
+        "store: {max_age_days: 99999, max_megabytes: 99999}"
+    )
+    return hosted(Flags(config, "http://127.0.0.1:9/v1"), data)
 
 
 def page_url(server, view=""):

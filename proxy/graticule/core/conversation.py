@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, TypeVar, cast
 
+from graticule.core.memos import MEMOS, Memo
+
 T = TypeVar("T")
 Count = Callable[[str], int]
 
@@ -89,7 +91,7 @@ class Message:
     """An assistant message that continues the exchange before it, in which a call is still open."""
     passing: bool = False
     """A system message that holds for one turn only, and so may leave with its exchange."""
-    _memo: dict[Hashable, object] = field(default_factory=dict, repr=False)
+    _memo: Memo = field(default_factory=dict, repr=False)
 
     @property
     def handle(self) -> str:
@@ -112,7 +114,12 @@ class Message:
         return "\n".join(lines)
 
     def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Keep an analysis for as long as the message itself is cached."""
-        if key not in self._memo:
-            self._memo[key] = compute()
-        return cast(T, self._memo[key])
+        """Keep an analysis, for a while."""
+        try:
+            return cast(T, self._memo[key])
+        except KeyError:
+            value = compute()
+        if not self._memo:
+            MEMOS.begun(self._memo, 200 + min(4 * self.tokens, 200_000))
+        self._memo[key] = value
+        return value

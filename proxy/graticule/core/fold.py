@@ -88,7 +88,7 @@ def _apply(draft: Draft, name: str, stage: Stage) -> None:
 class Fold:
     """Checkpoints only save work: a miss replays the history and reaches the same view."""
 
-    def __init__(self, count: Count, checkpoint_messages: int = 2_000_000) -> None:
+    def __init__(self, count: Count, checkpoint_messages: int = 1_600_000) -> None:
         self._count = count
         self._checkpoints: LRU[bytes, Folded] = LRU(checkpoint_messages)
 
@@ -119,6 +119,9 @@ class Fold:
             if shared := index >= len(chain.points) - 2:
                 folded = Folded(view, frozenset(p for p in fallbacks if p <= point))
                 self._checkpoints.put(_key(chain, index, schedule, fallbacks, cues), folded, point + 2000)
+        # Clients go back a turn or two at most, and older checkpoints would crowd out other conversations.
+        if done >= _RECENT - 1 and done < len(chain.points):
+            self._checkpoints.discard(_key(chain, done - _RECENT + 1, schedule, fallbacks, cues))
         return Folded(view, fallbacks)
 
 

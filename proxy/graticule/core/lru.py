@@ -26,10 +26,10 @@ class LRU(Generic[K, V]):
             self._items.move_to_end(key)
             return found[0]
 
-    def discard(self, key: K, value: V) -> None:
-        """Unless it has been replaced meanwhile."""
+    def discard(self, key: K, value: V | None = None) -> None:
+        """If a value is given, only while it has not been replaced."""
         with self._lock:
-            if (found := self._items.get(key)) and found[0] is value:
+            if (found := self._items.get(key)) and (value is None or found[0] is value):
                 self._weight -= self._items.pop(key)[1]
 
     def put(self, key: K, value: V, weight: int = 1) -> None:

@@ -15,7 +15,7 @@ from graticule.settings.routes import Route
 from graticule.store.records import Happening, Record, Row
 from graticule.wire.request import Request
 
-_PAGE, _CACHED_PAGES = 32, 6000
+_PAGE, _CACHED_PAGES = 32, 1000
 
 
 def bare_record(action: str, dialect: str) -> Record:

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import heapq
 import re
+from array import array
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from zlib import crc32
 
 from graticule.core.draft import Draft
 from graticule.distill.reading import SPEECH, Passage, Reading
@@ -41,14 +45,21 @@ class Gazetteer:
     """Likeliest to be needed first."""
     scores: tuple[float, ...] = ()
 
-    _lines: list[tuple[int, frozenset[str]]] = field(default_factory=list, compare=False)
+    _lines: array[int] = field(default_factory=lambda: array("Q"), compare=False)
+    """Each line's checksum above its message's position, in order. Far smaller than the lines."""
 
-    def lines(self, draft: Draft) -> list[tuple[int, frozenset[str]]]:
-        """The lines of each message that these names were last seen in. Gathered on first use."""
-        if not self._lines:
+    def sources_of(self, draft: Draft, lines: Iterable[str]) -> Counter[int]:
+        """Of the messages that these names were last seen in, how many of the lines each may hold."""
+        index, found = self._lines, Counter[int]()
+        if not index:
             sources = {position for sighting in self.sightings.values() for position in sighting.positions}
-            self._lines[:] = [(position, reading_of(draft, position).lines) for position in sources]
-        return self._lines
+            index[:] = array(
+                "Q", sorted([_checksum(line) | p for p in sources for line in reading_of(draft, p).lines])
+            )
+        for checksum in map(_checksum, lines):
+            start, stop = bisect_left(index, checksum), bisect_left(index, checksum + (1 << 32))
+            found.update(entry - checksum for entry in index[start:stop])
+        return found
 
     def updated(
         self, draft: Draft, arrivals: Iterable[int], score: Callable[[str, Sighting], float]
@@ -78,3 +89,7 @@ def _is_clutter(reading: Reading, passage: Passage, name: str) -> bool:
     if passage.is_prose and _ALTERNATIVES.fullmatch(name):
         return True
     return reading.kind not in _RECORDS and is_incidental(name)
+
+
+def _checksum(line: str) -> int:
+    return crc32(line.encode("utf-8", "surrogatepass")) << 32

@@ -123,22 +123,21 @@ def for_model(draft: Draft) -> Leads | None:
     gazetteer = draft.carried(Gazetteer)
     if not most or not spoken:
         return None
+    in_view = [p for p in reversed(draft.visible()) if p != draft.arrived.start and draft.is_whole(p)]
     lines = set(spoken[0].lines)
-    names = {name for name in spoken[0].names if name in gazetteer.sightings}
-    for position in reversed(draft.visible()):
-        if (lines or names) and position != draft.arrived.start and draft.is_whole(position):
-            reading = reading_of(draft, position)
-            names -= reading.names.keys() & names
-            lines -= reading.lines & lines if position < draft.arrived.start else set()
+    sharing = gazetteer.sources_of(draft, lines) if len(lines) >= _QUOTED_LINES else {}
+    if candidates := [position for position, count in sharing.items() if count >= _QUOTED_LINES]:
+        lines.difference_update(
+            *(reading_of(draft, p).lines & lines for p in in_view if p < draft.arrived.start)
+        )
+        count, source = max((len(lines & reading_of(draft, p).lines), p) for p in candidates)
+        if count >= _QUOTED_LINES:
+            return _read_ahead(draft, source, lines, most)
 
-    shared = (
-        [(len(lines & own), p) for p, own in gazetteer.lines(draft) if not lines.isdisjoint(own)]
-        if lines
-        else []
-    )
-    count, source = max(shared, default=(0, 0))
-    if count >= _QUOTED_LINES:
-        return _read_ahead(draft, source, lines, most)
+    names = {name for name in spoken[0].names if name in gazetteer.sightings}
+    for message in (draft.history[position] for position in in_view):
+        for text in (message.text, *(call.arguments for call in message.calls)) if names else ():
+            names = {name for name in names if name not in text}
 
     def worth(passage: Passage) -> float:
         return passage.salience * len(names.intersection(passage.names)) / passage.noise

@@ -51,7 +51,7 @@ class Dialect(ABC):
     """The other fields that a provider renders into the prompt, with their types."""
     required: ClassVar[tuple[str, ...]] = ("model", "messages")
 
-    def __init__(self, count: Count, cached_bytes: int = 48_000_000) -> None:
+    def __init__(self, count: Count, cached_bytes: int = 140_000_000) -> None:
         self._count = count
         self._reader = Reader(self._first_reading, cached_bytes)
         self._schemas: LRU[bytes, int] = LRU(1000)

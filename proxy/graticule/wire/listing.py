@@ -47,7 +47,7 @@ class Reader:
         self._read = read
         self._pages: LRU[bytes, Listing] = LRU(cached_bytes)
         # Pieces by themselves serve only a history's last page, and those after an edit.
-        self._parts: LRU[bytes, tuple[Part, ...]] = LRU(cached_bytes // 4)
+        self._parts: LRU[bytes, tuple[Part, ...]] = LRU(cached_bytes // 10)
 
     def __call__(self, items: Sequence[Raw]) -> tuple[list[Piece], Listing]:
         datas, whole = list(map(bytes, items)), Listing()
