@@ -1,0 +1,1 @@
+"""Generated tasks whose answers code can check, put to a real model with and without the proxy."""

@@ -1,0 +1,23 @@
+"""What one trial of one arm came to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What was not measured, or does not apply, is None."""
+
+    evidence: bool
+    tokens: int
+    collections: int
+    correct: bool | None = None
+    violated: bool | None = None
+    rereads: int | None = None
+    overflowed: bool | None = None
+    cut_short: bool | None = None
+    steps: int | None = None
+    stuck: bool | None = None
+    """The closed loop ran out of steps."""
+    variants: tuple[str, ...] = ()
