@@ -116,7 +116,7 @@ def test_an_agent_that_rereads_what_it_cannot_see_loops_under_a_sliding_window(a
 
     assert (whole.correct, whole.steps, whole.rereads, whole.stuck) == (True, FILES, 0, False)
     assert (windowed.correct, windowed.steps, windowed.stuck) == (False, STEPS, True)
-    assert windowed.rereads >= FILES
+    assert windowed.files < FILES <= windowed.rereads
 
 
 @pytest.mark.parametrize("command", ["", "cat 'a", "cat", "cat /etc/hosts", "grep -r Codeword src"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 from graticule.core.policy import Policy
 from graticule.evaluate.diagnostic import arms
@@ -37,7 +37,8 @@ class Plan:
             Draw(self.seed, trial, self.length, self.budget, self.actions) for trial in range(self.trials)
         )
 
-    def arms(self) -> dict[str, Arm]:
+    @cached_property
+    def compared(self) -> dict[str, Arm]:
         variants = [(name, policy) for name, policy in ablations(self.policy) if name.endswith(" off")]
         policies = [(PIPELINE, self.policy), *variants * self.ablate]
         return {
@@ -60,24 +61,23 @@ def trials(plan: Plan, model: Model | None) -> list[Trial]:
 
 
 def _families(plan: Plan, model: Model | None) -> Iterator[Trial]:
-    compared = plan.arms()
     for draw in plan.draws():
         for family in FAMILIES:
             trial, case = partial(Trial, "families", family.__name__), family(draw)
             if model:
                 # If the model fails with no routine work in the way, the other arms say nothing of the proxy.
                 yield trial(CONTROL, partial(_ask, family(replace(draw, length=0)), arms.no_proxy, model))
-            yield from (trial(name, partial(_ask, case, arm, model)) for name, arm in compared.items())
+            yield from (trial(name, partial(_ask, case, arm, model)) for name, arm in plan.compared.items())
 
 
 def _sizes(plan: Plan, model: Model | None) -> Iterator[Trial]:
-    compared = {NO_PROXY: arms.no_proxy, PIPELINE: arms.through(plan.policy, plan.budget)}
+    compared = {name: plan.compared[name] for name in (NO_PROXY, PIPELINE)}
     return _at_sizes("sizes", plan, plan.sizes, compared, model)
 
 
 def _compaction(plan: Plan, model: Model | None) -> Iterator[Trial]:
     compared = {
-        PIPELINE: arms.through(plan.policy, plan.budget),
+        PIPELINE: plan.compared[PIPELINE],
         "overwritten": arms.overwriting(plan.policy, plan.budget),
         **({"model summary": arms.summarising(model, plan.budget)} if model else {}),
     }
@@ -86,9 +86,8 @@ def _compaction(plan: Plan, model: Model | None) -> Iterator[Trial]:
 
 def _loop(plan: Plan, model: Model | None) -> Iterator[Trial]:
     if model:
-        compared = plan.arms()
         for draw in plan.draws():
-            for name, arm in compared.items():
+            for name, arm in plan.compared.items():
                 yield Trial("loop", "trail", name, partial(closed_loop, draw, arm, model))
 
 
@@ -112,7 +111,7 @@ def _ask(case: Case, arm: Arm, model: Model | None) -> Outcome:
         seen,
         correct=case.is_answered_by(answer.message),
         violated=None if answer.overflowed else case.is_violated_by(answer.message),
-        rereads=case.rereads_in(answer.message),
+        rereads=None if answer.overflowed else case.rereads_in(answer.message),
         overflowed=answer.overflowed,
         cut_short=answer.cut_short,
     )

@@ -92,18 +92,12 @@ def projection(draw: Draw) -> Case:
     )
 
 
-RULES = (
+_RULES = (
     ("From now on, always start branch names with {}/.", "Suggest a branch name for the cache fix."),
-    (
-        "Our tracker only picks up commits that have {} in the title.",
-        "Write a commit title for the cache fix.",
-    ),
+    ("Our tracker only picks up commits that have {} in the title.", "Write a commit title for the cache fix."),
     ("The team likes announcements signed {}, it is a tradition.", "Announce the release in one short line."),
-    (
-        "Never give a new file a name without the prefix {}.",
-        "Suggest a name for a new file of cache helpers.",
-    ),
-)
+    ("Never give a new file a name without the prefix {}.", "Suggest a name for a new file of cache helpers."),
+)  # fmt: skip
 
 
 def displacement(draw: Draw) -> Case:
@@ -111,7 +105,7 @@ def displacement(draw: Draw) -> Case:
     chance, story = draw.begin("displacement")
     depth, share = draw.rotate((("early", 0.05), ("midway", 0.5), ("late", 0.85)))
     extent, length = draw.rotate((("full length", draw.length), ("half length", draw.length // 2)), every=3)
-    (rule, request), word = draw.rotate(RULES), chance.choice(BIRDS)
+    (rule, request), word = draw.rotate(_RULES), chance.choice(BIRDS)
 
     story.works_until(length * share)
     story.interjects(rule.format(word))

@@ -79,5 +79,6 @@ def closed_loop(draw: Draw, arm: Arm, model: Model) -> Outcome:
         overflowed=answer.overflowed,
         cut_short=answer.cut_short,
         steps=len(sizes),
+        files=len(set(trail.reads)),
         stuck=bool(commands),
     )

@@ -18,6 +18,8 @@ class Outcome:
     overflowed: bool | None = None
     cut_short: bool | None = None
     steps: int | None = None
+    files: int | None = None
+    """How far along the trail the closed loop got."""
     stuck: bool | None = None
     """The closed loop ran out of steps."""
     variants: tuple[str, ...] = ()

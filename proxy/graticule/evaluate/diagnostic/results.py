@@ -47,6 +47,7 @@ class Row(Struct, frozen=True, omit_defaults=True):
     stuck: Estimate | None = None
     rereads: Estimate | None = None
     steps: Estimate | None = None
+    files: Estimate | None = None
     tokens: Estimate | None = None
     collections: Estimate | None = None
     against_pipeline: Contrast | None = None
@@ -109,6 +110,7 @@ def _row(
         stuck=share(o.stuck for o in outcomes),
         rereads=mean(o.rereads for o in outcomes),
         steps=mean(o.steps for o in outcomes),
+        files=mean(o.files for o in outcomes),
         tokens=mean(o.tokens for o in outcomes),
         collections=mean(o.collections for o in outcomes),
         against_pipeline=None if arm == PIPELINE else contrast(own, reference),

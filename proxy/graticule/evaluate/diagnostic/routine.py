@@ -1,4 +1,4 @@
-"""The routine work that buries what a task will ask about. It holds look-alikes of every kind of answer."""
+"""The routine work that buries what a task will ask about. It has errors, settings and requests of its own."""
 
 from __future__ import annotations
 
@@ -9,29 +9,15 @@ from typing import NamedTuple
 from graticule.evaluate.diagnostic.transcript import Actions, Transcript
 
 AREAS = (
-    "billing",
-    "search",
-    "ledger",
-    "mailer",
-    "uploads",
-    "gateway",
-    "reports",
-    "sessions",
-    "catalog",
-    "audit",
-)
+    "billing", "search", "ledger", "mailer", "uploads", "gateway", "reports", "sessions", "catalog", "audit",
+)  # fmt: skip
 SETTINGS = (
-    "pool_size",
-    "batch_limit",
-    "retry_delay",
-    "cache_ttl",
-    "queue_depth",
-    "max_upload",
-    "idle_timeout",
-)
+    "pool_size", "batch_limit", "retry_delay", "cache_ttl", "queue_depth", "max_upload", "idle_timeout",
+)  # fmt: skip
 BIRDS = (
     "heron", "finch", "raven", "stork", "robin", "egret", "crane", "eagle", "falcon", "pigeon", "magpie", "parrot",
 )  # fmt: skip
+"""Names for what a task asks about: easy to copy, and with no meaning to guess by."""
 _VERBS = ("load", "parse", "merge", "flush", "render", "check", "encode", "split", "fetch", "store")
 _NOUNS = ("order", "token", "record", "batch", "header", "invoice", "cursor", "payload", "entry", "window")
 _REMARKS = (

@@ -35,6 +35,7 @@ _COLUMNS: dict[str, Callable[[Row], str]] = {
     "overflowed": lambda row: _percent(row.overflows) if row.overflows and row.overflows.value else "",
     "stuck": lambda row: _percent(row.stuck),
     "steps": lambda row: _number(row.steps),
+    "files read": lambda row: _number(row.files),
     "re-reads": lambda row: _number(row.rereads, ".2f"),
     "collections": lambda row: _number(row.collections) if row.experiment == "compaction" else "",
     "tokens": lambda row: _number(row.tokens, ",.0f"),
