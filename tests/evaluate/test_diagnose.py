@@ -36,7 +36,7 @@ def flags(upstream, answers):
 def test_with_no_model_it_reports_only_evidence_and_says_so():
     result = run("--json")
 
-    assert "No model was called" in json.loads(result.stdout)["notes"][0]
+    assert "No model was called" in json.loads(result.stdout)["notes"][-1]
     assert {row["evidence"]["value"] for row in rows(result, arm="no proxy")} == {1}
     assert len({row["condition"] for row in rows(result, experiment="families")} - {"all"}) == 6
     assert not any({"accuracy", "violations", "rereads"} & row.keys() for row in rows(result))
@@ -48,6 +48,12 @@ def test_ablation_turns_each_operator_off():
     operators = ("select", "project", "simplify", "aggregate", "displace", "layer", "reconnaissance")
 
     assert {f"{operator} off" for operator in operators} <= compared
+
+
+def test_an_arm_that_changed_no_prompt_is_called_untested():
+    result = run("--only", "families", "--length", "1")
+
+    assert "untested at these sizes: no proxy, sliding window." in result.stdout
 
 
 def test_a_whole_run_reports_each_experiment_and_asks_nothing_twice(upstream, flags, tmp_path):

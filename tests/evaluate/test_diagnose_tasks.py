@@ -130,4 +130,4 @@ def test_intervals_and_the_sign_test_match_known_values():
     assert (eight.low, eight.high, none.low, none.high) == (0.4902, 0.9433, 0, 0.2775)
     assert 1 <= counts.low < counts.value == 2.5 < counts.high <= 4
     assert share([None]) is None
-    assert contrast([False] * 6 + [True], [True] * 7) == Contrast(0, 6, 0.03125)
+    assert contrast([(False, True)] * 6 + [(True, True)]) == Contrast(0, 6, 0.03125)

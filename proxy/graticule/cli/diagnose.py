@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from graticule.core.policy import Budget
 from graticule.evaluate.diagnostic import results
 from graticule.evaluate.diagnostic.experiments import EXPERIMENTS, Plan, trials
 from graticule.evaluate.diagnostic.model import Answers, Endpoint, Model, Rehearsal, UpstreamError
-from graticule.evaluate.diagnostic.results import Row
+from graticule.evaluate.diagnostic.results import ALL, Row
 from graticule.evaluate.diagnostic.tables import tables
 from graticule.evaluate.diagnostic.transcript import Actions
 from graticule.settings.routes import Flags, Routes, base_url
@@ -120,7 +121,7 @@ def diagnose(
         path = answers or (data_dir or routes.data_dir) / "diagnose.jsonl"
         rows = _run_on(endpoint, plan, path, confirmed=yes)
 
-    notes = _notes(rows)
+    notes = list(_notes(rows))
     if as_json:
         terms = {name: getattr(plan, name) for name in ("budget", "length", "trials", "seed", "actions")}
         say_json({"model": model, "policy": route.policy_name, **terms, "notes": notes, "results": rows})
@@ -202,12 +203,13 @@ def _run(plan: Plan, model: Model | None) -> list[Row]:
         return results.rows([(trial, trial.run()) for trial in bar])
 
 
-def _notes(rows: list[Row]) -> list[str]:
-    if rows[0].accuracy is None:
-        return [_NO_MODEL]
+def _notes(rows: list[Row]) -> Iterator[str]:
+    if idle := [row.arm for row in rows if row.condition == ALL and row.same_prompts == row.trials]:
+        yield f"The same prompts as the full pipeline's, so untested at these sizes: {', '.join(idle)}."
     if any(row.cut_short and row.cut_short.value for row in rows):
-        return ["Some replies reached the token limit, and were marked as they stood. --field raises it."]
-    return []
+        yield "Some replies reached the token limit, and were marked as they stood. --field raises it."
+    if rows[0].accuracy is None:
+        yield _NO_MODEL
 
 
 def _draw(rows: list[Row], path: Path) -> None:

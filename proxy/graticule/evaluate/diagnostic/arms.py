@@ -34,6 +34,10 @@ class Sent(NamedTuple):
     def tokens(self) -> int:
         return _parsed(self.body).tokens
 
+    @property
+    def fingerprint(self) -> int:
+        return hash(json.dumps(self.body))
+
 
 Arm = Callable[[Json], Sent]
 

@@ -103,7 +103,9 @@ def _at_sizes(
 
 def _ask(case: Case, arm: Arm, model: Model | None) -> Outcome:
     sent = arm(case.body)
-    seen = Outcome(case.is_evident_in(sent.body), sent.tokens, sent.collections, variants=case.variants)
+    seen = Outcome(
+        case.is_evident_in(sent.body), sent.tokens, sent.collections, sent.fingerprint, variants=case.variants
+    )
     if model is None:
         return seen
     answer = model(sent.body)

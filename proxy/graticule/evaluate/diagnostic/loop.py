@@ -18,7 +18,8 @@ from graticule.evaluate.diagnostic.transcript import Transcript, commands_in
 
 FILES = 6
 STEPS = 2 * FILES
-_TOKENS_A_LINE = 11
+_BUDGET_A_LINE = 33
+"""A file then takes a little under a third of the budget."""
 _TASK = (
     "Each file of a trail holds one codeword and names the next file. Start at {}, and read one file at a time "
     "with cat. At the end of the trail, tell me all the codewords."
@@ -32,7 +33,7 @@ class Trail:
         chance, _ = draw.begin("trail")
         paths = [f"src/{area}.py" for area in chance.sample(AREAS, FILES)]
         self.words, self.files, self.reads = chance.sample(BIRDS, FILES), dict[str, str](), list[str]()
-        lines = draw.budget // 3 // _TOKENS_A_LINE
+        lines = draw.budget // _BUDGET_A_LINE
         for word, (path, following) in zip(self.words, pairwise([*paths, None]), strict=True):
             above = chance.randrange(lines)
             onward = f"# Next file: {following}" if following else "# The trail ends here."
@@ -74,6 +75,7 @@ def closed_loop(draw: Draw, arm: Arm, model: Model) -> Outcome:
         evidence=case.is_evident_in(sent.body),
         tokens=sum(sizes),
         collections=sent.collections,
+        prompt=sent.fingerprint,
         correct=case.is_answered_by(answer.message),
         rereads=len(trail.reads) - len(set(trail.reads)),
         overflowed=answer.overflowed,

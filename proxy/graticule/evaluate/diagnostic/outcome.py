@@ -12,6 +12,8 @@ class Outcome:
     evidence: bool
     tokens: int
     collections: int
+    prompt: int
+    """A hash of the last one that was sent."""
     correct: bool | None = None
     violated: bool | None = None
     rereads: int | None = None
@@ -23,3 +25,7 @@ class Outcome:
     stuck: bool | None = None
     """The closed loop ran out of steps."""
     variants: tuple[str, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return self.evidence if self.correct is None else self.correct

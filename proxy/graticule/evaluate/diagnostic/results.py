@@ -52,6 +52,8 @@ class Row(Struct, frozen=True, omit_defaults=True):
     collections: Estimate | None = None
     against_pipeline: Contrast | None = None
     """By accuracy, or with no model by evidence."""
+    same_prompts: int | None = None
+    """The trials that ended in the very prompt that the full pipeline sent."""
 
 
 def share(observations: Iterable[bool | None]) -> Estimate | None:
@@ -73,8 +75,7 @@ def mean(observations: Iterable[int | None]) -> Estimate | None:
     return _rounded(fmean(known), cuts[0], cuts[-1], n)
 
 
-def contrast(arm: Sequence[bool], reference: Sequence[bool]) -> Contrast:
-    pairs = list(zip(arm, reference, strict=True))
+def contrast(pairs: Sequence[tuple[bool, bool]]) -> Contrast:
     better, worse = pairs.count((True, False)), pairs.count((False, True))
     tail = sum(comb(better + worse, k) for k in range(min(better, worse) + 1)) / (1 << (better + worse))
     return Contrast(better, worse, min(1.0, 2 * tail))
@@ -93,9 +94,7 @@ def _row(
     experiment: str, condition: str, variant: str | None, arm: str, by_arm: dict[str, list[Outcome]]
 ) -> Row:
     outcomes = by_arm[arm]
-    own, reference = (
-        [o.evidence if o.correct is None else o.correct for o in by_arm[a]] for a in (arm, PIPELINE)
-    )
+    pairs = list(zip(outcomes, by_arm[PIPELINE], strict=True)) if arm != PIPELINE else []
     return Row(
         experiment,
         condition,
@@ -113,7 +112,8 @@ def _row(
         files=mean(o.files for o in outcomes),
         tokens=mean(o.tokens for o in outcomes),
         collections=mean(o.collections for o in outcomes),
-        against_pipeline=None if arm == PIPELINE else contrast(own, reference),
+        against_pipeline=contrast([(own.passed, other.passed) for own, other in pairs]) if pairs else None,
+        same_prompts=sum(own.prompt == other.prompt for own, other in pairs) if pairs else None,
     )
 
 
