@@ -7,9 +7,11 @@ from typing import Any
 import click
 
 from graticule.cli import (
+    bound,
     check,
     claims,
     demo,
+    diagnose,
     logs,
     memory,
     recall,
@@ -43,7 +45,7 @@ class _Commands(click.Group):
     commands=[
         serve.serve, run.run, check.check, logs.logs, show.show, recall.recall, recall.search, stats.stats,
         rewrite.rewrite, replay.replay, demo.demo, claims.claims, claims.handoff, memory.memory, memory.forget,
-        verify.verify, verify.sign,
+        verify.verify, verify.sign, diagnose.diagnose, bound.bound,
     ],
 )  # fmt: skip
 @click.version_option(package_name="graticule")
