@@ -43,7 +43,7 @@ def test_extracts_are_exact_and_sit_under_their_source_with_their_lines():
     output = f"{chats.log(0, 50)}\nERROR: certificate expired\n{chats.log(1, 50)}\nExit code: 3"
     text = digest(agent(*step(output, command="./deploy prod"), turns=18))
 
-    assert re.search(r"\[turn 1\] bash: ./deploy prod → exit 3 \(\w{10}\)\n", text)
+    assert re.search(r"\[turn 1, \w{10}\] bash: ./deploy prod → exit 3\n", text)
     assert "\n… 51:\nERROR: certificate expired\n" in text
 
 
@@ -241,3 +241,17 @@ def test_scale_moves_how_much_is_kept():
         return next(record.tokens_after for record in records if record.action == "collected")
 
     assert after_collection(0.4) < after_collection(1) < after_collection(1.5)
+
+
+def test_a_line_that_the_request_asks_for_outlasts_the_code_around_it():
+    files = [
+        f"{chats.source(n, 12)}\n# Owner: {word}\n\n{chats.source(99 + n, 12)}"
+        for n, word in enumerate(chats.WORDS)
+    ]
+    reads = [m for n, text in enumerate(files) for m in step(text, command=f"cat part{n}.py")]
+
+    def owners(task):
+        return Session(8000).seen([chats.system(), user(task), *reads]).count("# Owner: ")
+
+    assert owners("Read each part, and then list the owners.") == len(files)
+    assert owners("Read each part, and then describe it.") < len(files)

@@ -81,7 +81,7 @@ def test_recalled_text_comes_with_its_turn_and_date_and_the_answer_that_followed
     ]
     note = ask([*dated, *small_talk(400)], "Which telescope was it?", classify={"tenured_share": 0})
 
-    assert "[turn 2, last date given 8 May 2031]" in note
+    assert "[turn 2, last date given 8 May 2031, " in note
     assert "The blue one" in note
 
 
@@ -134,3 +134,11 @@ def test_at_a_small_budget_a_name_brings_back_source_but_an_id_needs_nothing(out
     newest = content(session.forward(history + step("ok", say=f"I need {name} again."))[-1])
 
     assert (name in newest) == has_floor
+
+
+def test_a_question_that_names_a_call_brings_back_its_result_and_says_the_call_once():
+    history = agent(*step("depth = 4\nwidth = 917", command="cat etc/pelican.conf"), turns=40)
+    note = ask(history[2:], "What was in etc/pelican.conf?", select={"enabled": False})
+
+    assert "bash: cat etc/pelican.conf\ndepth = 4\nwidth = 917" in note
+    assert note.count("cat etc/pelican.conf") == 1

@@ -94,6 +94,9 @@ class AweSettings(Settings, frozen=True):
     cycle_turns: Annotated[Turns, doc("Turns in the first cycle without use.")] = 2
     cycle_growth: Annotated[Annotated[float, Meta(ge=1)], doc("How much longer each next cycle is.")] = 2
     use_bonus: Annotated[Weight, doc("What each use adds to attention, as a share of it.")] = 0.6
+    goal_bonus: Annotated[
+        Weight, doc("Added to the relevance of output that the latest request singles out.")
+    ] = 3
     max_uses: Annotated[Tokens, doc("Uses that count.")] = 10
     epsilon: Annotated[Annotated[float, Meta(gt=0)], doc("Added to the noise in the score.")] = 1e-4
     min_score: Annotated[Weight, doc("What scores less is left out even if there is room.")] = 1

@@ -15,8 +15,9 @@ from graticule.core.draft import Draft
 from graticule.distill.page import ORDINARY
 from graticule.distill.reading import SPEECH, Passage
 from graticule.stages.gazetteer import Sighting
+from graticule.stages.goal import Goal
 from graticule.stages.ledger import Ledger, has_failed
-from graticule.stages.sources import reading_of
+from graticule.stages.sources import OUTPUTS, reading_of
 from graticule.stages.usage import Usage
 
 _CODE = (SPEECH, "source", "diff", "search")
@@ -40,12 +41,13 @@ class _Source(NamedTuple):
     kind: str
     relevance: float
     idle_turns: float
+    goal_terms: list[str]
 
 
 class Attention:
     def __init__(self, draft: Draft) -> None:
         self._draft, self._awe, self._now = draft, draft.policy.awe, draft.turn
-        self._usage = draft.carried(Usage)
+        self._usage, self._goal = draft.carried(Usage), Goal(draft)
         self._sources: dict[int, _Source] = {}
 
     def of_passages(self, extracts: Mapping[str, tuple[int, Passage]]) -> dict[str, Estimate]:
@@ -96,17 +98,20 @@ class Attention:
         touched = max([position, *(max(file.read, file.changed) for file in files)])
         warm = max(self._usage.last_quoted(draft, position), draft.item(touched).turn)
         idle = sqrt((1 + self._now - turn) * (1 + self._now - warm)) - 1
-        return _Source(position, turn, reading_of(draft, position).kind, relevance, idle)
+        goal_terms = self._goal.telling_terms(position) if draft.label(position).voice in OUTPUTS else []
+        return _Source(position, turn, reading_of(draft, position).kind, relevance, idle, goal_terms)
 
     def _estimate(self, source: _Source, passage: Passage, novelty: float) -> Estimate:
         awe, uses = self._awe, self._usage.uses
         quotes = [use for line in passage.lines if (use := uses.get(line))]
         used_at = max((use.last_turn for use in quotes if use.last_turn > source.turn), default=0)
-        if not passage.lines and not passage.names and passage.salience < 2 * ORDINARY:
+        asked_for = awe.goal_bonus * self._goal.bearing(source.goal_terms, passage)
+        if not (passage.lines or passage.names or asked_for) and passage.salience < 2 * ORDINARY:
             return Estimate(novelty * self._prior(source, passage), used_at)
         named = sum(name in uses for name in passage.names) / (1 + len(passage.names))
         brevity = sqrt(30 / max(passage.tokens, 10))
-        relevance = source.relevance * novelty * _salience(source, passage) * (1 + 0.8 * named) * brevity
+        salience = _salience(source, passage) + asked_for
+        relevance = source.relevance * novelty * salience * (1 + 0.8 * named) * brevity
         times = max((use.times for use in quotes), default=0)
         estimate = attention(awe, self._weight(source, passage), relevance, source.idle_turns, times)
         return Estimate(density(awe, estimate, passage.noise), used_at)

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import re
+
 from graticule.core.conversation import Voice
 from graticule.core.draft import Draft
 from graticule.distill.action import action_of
+from graticule.distill.reading import Passage
 from graticule.stages.ledger import Ledger, has_failed
-from graticule.stages.sources import OUTPUTS, action_behind, reading_of, written_call
+from graticule.stages.sources import OUTPUTS, action_behind, reading_of, results_of, written_call
+
+_KEYED = re.compile(r"[\w-]+: (.+)")
 
 
 def caption(draft: Draft, position: int, date: str = "") -> str:
@@ -20,7 +25,22 @@ def caption(draft: Draft, position: int, date: str = "") -> str:
         what = (
             "the user wrote" if item.label.voice is Voice.HUMAN else "you wrote" + _editing(draft, position)
         )
-    return f"[{when}] {what} ({draft.history[position].handle})"
+    # The handle comes first. After a command, a small model takes it for an argument and copies it.
+    return f"[{when}, {draft.history[position].handle}] {what}"
+
+
+def captioned_by(draft: Draft, position: int, passage: Passage) -> int | None:
+    """The result whose caption already spells out this part of a call, and adds how it went."""
+    if draft.label(position).voice is not Voice.MODEL or passage.is_prose or "\n" in passage.text:
+        return None
+    keyed = _KEYED.fullmatch(passage.text)
+    value = _bare(keyed[1] if keyed else passage.text)
+    actions = ((result, action_behind(draft, result)) for result in results_of(draft, position))
+    return next((result for result, action in actions if action and value in _bare(action.gist)), None)
+
+
+def _bare(text: str) -> str:
+    return "".join(text.split())
 
 
 def _editing(draft: Draft, position: int) -> str:

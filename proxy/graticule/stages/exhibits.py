@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 from math import sqrt
 
-from graticule.core.conversation import Voice
 from graticule.core.draft import Draft
 from graticule.core.edits import Resolution
 from graticule.distill.excerpt import GAP_TOKENS, added_by, best, excerpt
 from graticule.distill.reading import Passage
 from graticule.distill.words import names
 from graticule.stages.attention import Attention
-from graticule.stages.captions import caption
+from graticule.stages.captions import caption, captioned_by
 from graticule.stages.gazetteer import Gazetteer
 from graticule.stages.ledger import Ledger
 from graticule.stages.pool import Pool
@@ -22,7 +20,6 @@ from graticule.stages.sources import action_behind, reading_of
 from graticule.stages.tenure import Quotes
 from graticule.stages.window import SIGNATURE_TOKENS
 
-_KEYED = re.compile(r"[\w-]+: (.+)")
 _CHEAPEST_NAME = 2
 _NAME_TOKENS = 12
 """What a name may cost at the least score. One that needs a caption of its own must score more."""
@@ -119,19 +116,6 @@ class Exhibits(dict[int, Exhibit]):
         self[position] = Exhibit(Resolution.SIGNATURE, why, passages)
         return cost
 
-    def _captioned_by(self, position: int, passage: Passage) -> int | None:
-        """The result whose caption already spells out this part of a call, and adds how it went."""
-        draft = self._draft
-        if draft.label(position).voice is not Voice.MODEL or passage.is_prose or "\n" in passage.text:
-            return None
-        keyed = _KEYED.fullmatch(passage.text)
-        value = keyed[1] if keyed else passage.text
-        for result in range(position + 1, min(draft.end, position + 2 + len(draft.history[position].calls))):
-            action = action_behind(draft, result) if draft.item(result).exchange == position else None
-            if action and _bare(value) in _bare(action.gist):
-                return result
-        return None
-
     def _is_plain_edit(self, position: int) -> bool:
         """Whether a caption would say no more than the list of changed files does."""
         action = action_behind(self._draft, position)
@@ -142,7 +126,7 @@ class Exhibits(dict[int, Exhibit]):
         for score, (position, passage) in self._draft.carried(Pool).ranked:
             if score < self._floor:
                 break
-            if (result := self._captioned_by(position, passage)) is not None:
+            if (result := captioned_by(self._draft, position, passage)) is not None:
                 if not self._is_plain_edit(result):
                     spent += self._sign(result, allowance - spent, f"score {score:.3g}")
             elif self._is_open(position) and allowance - spent > passage.tokens:
@@ -229,10 +213,6 @@ class Exhibits(dict[int, Exhibit]):
         texts = [state, *(q.text for q in draft.carried(Quotes).shown), *(caption(draft, p) for p in self)]
         found = {name for passage in passages for name in passage.names}.union(names("\n".join(texts)))
         return {part for name in found for part in _parts(name)}
-
-
-def _bare(text: str) -> str:
-    return "".join(text.split())
 
 
 def _parts(name: str) -> list[str]:

@@ -16,7 +16,7 @@ from graticule.stages.classify import words_of
 from graticule.stages.gazetteer import Gazetteer
 from graticule.stages.project import Shown
 from graticule.stages.search import Index, term_counts
-from graticule.stages.sources import OUTPUTS, reading_of
+from graticule.stages.sources import OUTPUTS, reading_of, results_of
 from graticule.stages.tenure import Quotes
 
 _ASKS = re.compile(
@@ -86,6 +86,9 @@ def for_human(draft: Draft, position: int) -> Leads | None:
         for neighbour, part in ((source + 1, _NEIGHBOUR), (source - 1, _NEIGHBOUR / 2)):
             if 0 <= neighbour < draft.end and draft.label(neighbour).voice not in OUTPUTS:
                 ranked[neighbour] = ranked.get(neighbour, 0) + part * score
+        # A call names what its result holds, as a path does for a file.
+        for result in results_of(draft, source):
+            ranked[result] = ranked.get(result, 0) + score
 
     strongest = max(matches.values(), default=0)
     # A few words, one of them rare, ask for something in any language and any mood.

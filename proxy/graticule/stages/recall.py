@@ -10,7 +10,7 @@ from graticule.core.draft import JOINT, Draft
 from graticule.core.edits import Carry, Edit, Note
 from graticule.core.marks import framed, mark
 from graticule.distill.excerpt import best, excerpt
-from graticule.stages.captions import caption
+from graticule.stages.captions import caption, captioned_by
 from graticule.stages.leads import Leads, for_human, for_model
 from graticule.stages.project import Shown
 from graticule.stages.sources import OUTPUTS, reading_of
@@ -51,6 +51,7 @@ def _note(draft: Draft, leads: Leads, allowance: int) -> Iterator[Edit]:
             picked = set(range(len(reading.passages)))
         else:
             picked = best(reading, room, worth)
+        picked = {i for i in picked if captioned_by(draft, position, reading.passages[i]) not in blocks}
         if all((position, index) in shown for index in picked):
             continue
         block = f"{heading}\n{excerpt(reading, picked)}"

@@ -28,6 +28,12 @@ def call_behind(draft: Draft, position: int) -> Call | None:
     return item.call or (written_call(draft, position) if item.label.voice in OUTPUTS else None)
 
 
+def results_of(draft: Draft, position: int) -> list[int]:
+    """The outputs that answer the calls of this message, whether native or written."""
+    after = range(position + 1, min(draft.end, position + 2 + len(draft.history[position].calls)))
+    return [p for p in after if draft.item(p).exchange == position and call_behind(draft, p)]
+
+
 def action_behind(draft: Draft, position: int) -> Action | None:
     call = call_behind(draft, position)
     return draft.history[position].memo(("action", call), lambda: action_of(call)) if call else None
