@@ -13,7 +13,7 @@ from graticule.store.audit import START, SUBJECTS, Checkpoint, Leaf, checkpoint_
 from graticule.store.blobs import Blobs, manifests
 from graticule.store.merkle import Tree
 from graticule.store.records import Record, StoreError
-from graticule.store.sqlite import Store
+from graticule.store.sqlite import Store, spellings
 from graticule.wire import dialects
 
 
@@ -98,10 +98,8 @@ class Verification:
             for message in (
                 m for m in (*request.head, *request.history) if (caller, m.key) not in self._sound
             ):
-                query = "SELECT CAST(text AS BLOB) FROM messages WHERE caller = ? AND key = ?"
-                if db.execute(query, (caller, message.key)).fetchone() != (
-                    message.readable.encode("utf-8", "surrogatepass"),
-                ):
+                query = "SELECT text, exact FROM messages WHERE caller = ? AND key = ?"
+                if db.execute(query, (caller, message.key)).fetchone() != spellings(message.readable):
                     yield f"the archived message {message.handle}"
                 self._sound.add((caller, message.key))
 

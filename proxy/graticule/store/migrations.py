@@ -17,14 +17,18 @@ MIGRATIONS: list[list[str]] = [
             usage_prompt INTEGER, usage_cached INTEGER, usage_written INTEGER)""",
         "CREATE INDEX requests_by_time ON requests (time)",
         "CREATE INDEX requests_by_conversation ON requests (conversation, seq)",
-        "CREATE TABLE blobs (caller TEXT NOT NULL, key BLOB NOT NULL, data BLOB NOT NULL, UNIQUE (caller, key))",
+        "CREATE TABLE blobs (caller TEXT NOT NULL, key BLOB NOT NULL, data BLOB NOT NULL, PRIMARY KEY (caller, key))",
         """CREATE TABLE messages (
             id INTEGER PRIMARY KEY, caller TEXT NOT NULL, key BLOB NOT NULL, role TEXT NOT NULL,
-            conversation TEXT NOT NULL, time REAL NOT NULL, text TEXT NOT NULL, UNIQUE (key, caller))""",
+            conversation TEXT NOT NULL, time REAL NOT NULL, text TEXT NOT NULL, exact BLOB, UNIQUE (key, caller))""",
         "CREATE VIRTUAL TABLE message_words USING fts5 (text, content=messages, content_rowid=id, detail=none)",
-        """CREATE TRIGGER message_added AFTER INSERT ON messages BEGIN
-            INSERT INTO message_words (rowid, text) VALUES (new.id, new.text); END""",
-        """CREATE TRIGGER message_removed AFTER DELETE ON messages BEGIN
+        # Indexing one message costs much the same as indexing dozens, so it waits for them, or for a search.
+        """CREATE VIEW unindexed AS
+            SELECT id, text FROM messages WHERE id > (SELECT coalesce(max(id), 0) FROM message_words_docsize)""",
+        """CREATE TRIGGER message_added AFTER INSERT ON messages WHEN new.id % 64 = 0 BEGIN
+            INSERT INTO message_words (rowid, text) SELECT * FROM unindexed; END""",
+        """CREATE TRIGGER message_removed AFTER DELETE ON messages
+            WHEN EXISTS (SELECT 1 FROM message_words_docsize WHERE id = old.id) BEGIN
             INSERT INTO message_words (message_words, rowid, text) VALUES ('delete', old.id, old.text); END""",
         """CREATE TABLE journal (
             prefix BLOB PRIMARY KEY, conversation TEXT NOT NULL, used REAL NOT NULL, entry BLOB NOT NULL)""",

@@ -38,12 +38,15 @@ _PRAGMAS = (
     "auto_vacuum = INCREMENTAL", "journal_mode = WAL", "synchronous = NORMAL", "secure_delete = FAST",
     "wal_autocheckpoint = 256", "journal_size_limit = 1048576",
 )  # fmt: skip
-_MESSAGE = "substr(lower(hex(key)), 1, 10), role, CAST(messages.text AS BLOB), conversation, time"
+_MESSAGE = (
+    "substr(lower(hex(key)), 1, 10), role, coalesce(exact, CAST(messages.text AS BLOB)), conversation, time"
+)
 
 
-def _bytes(text: str) -> bytes:
-    """Lone surrogates are not text to SQLite, but they are the client's and must come back."""
-    return text.encode("utf-8", "surrogatepass")
+def spellings(text: str) -> tuple[str, bytes | None]:
+    """As a database can search it, and as it really is if that differs: NUL and lone surrogates must come back."""
+    plain = (text if text.isascii() else text.encode("utf-8", "replace").decode()).replace("\0", " ")
+    return plain, None if plain == text else text.encode("utf-8", "surrogatepass")
 
 
 class Store:
@@ -252,6 +255,7 @@ class Store:
             f"SELECT {_MESSAGE} FROM messages WHERE instr(lower(text), lower(?)) ORDER BY id DESC LIMIT ?"
         )
         with self.db() as db:
+            db.execute("INSERT INTO message_words (rowid, text) SELECT * FROM unindexed")
             found = db.execute(by_word, (words, text, limit)).fetchall() if words else []
             return list(map(_archived, found or db.execute(by_part, (text, limit))))
 
@@ -321,8 +325,11 @@ def _archive(db: sqlite3.Connection, caller: str, record: Record, messages: Sequ
     known = {key for (key,) in db.execute(query, (caller, *(message.key for message in messages)))}
     new = (message for message in messages if message.key not in known)
     db.executemany(
-        "INSERT OR IGNORE INTO messages VALUES (NULL, ?, ?, ?, ?, ?, CAST(? AS TEXT))",
-        [(caller, m.key, m.role.value, record.conversation, record.time, _bytes(m.readable)) for m in new],
+        "INSERT OR IGNORE INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+        [
+            (caller, m.key, m.role.value, record.conversation, record.time, *spellings(m.readable))
+            for m in new
+        ],
     )
 
 
