@@ -2,14 +2,14 @@
 
 import shutil
 import sqlite3
-import zlib
 from contextlib import closing
 from hashlib import sha256
 
 import pytest
 
+from graticule.store.blobs import zstd
 from graticule.store.merkle import Tree
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 from tests import chats
 from tests.chats import body, user
 from tests.servers import cli
@@ -29,7 +29,7 @@ def proxy(host):
 
 def tamper(proxy, script):
     with closing(sqlite3.connect(proxy.data / "graticule.db")) as db:
-        db.create_function("packed", 1, lambda text: zlib.compress(text.encode()))
+        db.create_function("packed", 1, lambda text: zstd.compress(text.encode()))
         db.executescript(script)
 
 

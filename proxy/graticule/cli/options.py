@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
@@ -14,7 +14,10 @@ from graticule.core.policy import Budget
 from graticule.engine.storage import store_for
 from graticule.settings.routes import Flags, Routes, parse_budget
 from graticule.store.records import Record
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+_STORE_URL = "graticule.store"
 
 
 class BudgetType(click.ParamType[Budget]):
@@ -29,8 +32,16 @@ class BudgetType(click.ParamType[Budget]):
 
 PATH = click.Path(path_type=Path)
 config = click.option("--config", type=PATH, metavar="FILE", envvar="GRATICULE_CONFIG", help="A config.yaml.")
-data_dir = click.option(
+_folder = click.option(
     "--data-dir", type=PATH, metavar="DIR", envvar="GRATICULE_DATA_DIR", help="The log's folder."
+)
+_store = click.option(
+    "--store",
+    metavar="URL",
+    envvar="GRATICULE_STORE",
+    expose_value=False,
+    callback=lambda context, _, url: context.meta.update({_STORE_URL: url}),
+    help="A postgresql:// URL, if the log is there.",
 )
 budget = click.option("--budget", type=BudgetType(), metavar="N|auto", help="The most tokens to forward.")
 policy = click.option("--policy", metavar="NAME|PATH", help="A preset's name or a policy file.")
@@ -41,8 +52,17 @@ shadow = click.option("--shadow", is_flag=True, help="Log each rewrite, but forw
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
+def data_dir(command: Command) -> Command:
+    """Where the log is. The command receives --data-dir, and `open_store` finds --store by itself."""
+    return _folder(_store(command))
+
+
+def store_url() -> str | None:
+    return click.get_current_context().meta.get(_STORE_URL)
+
+
 def open_store(config: Path | None, data_dir: Path | None, *, create: bool = False) -> Store:
-    store = store_for(Routes(Flags(config)), data_dir, create=create)
+    store = store_for(Routes(Flags(config)), data_dir, store_url(), create=create)
     click.get_current_context().call_on_close(store.close)
     return store
 

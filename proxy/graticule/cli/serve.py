@@ -68,7 +68,7 @@ def serve(
             f"  upstream  {', '.join(upstreams)}  (the model `echo` needs none)\n"
             f"  policy    {route.policy_name}, budget {route.budget}{', in shadow mode' * route.shadow}\n"
             f"  config    {config or 'none'}\n"
-            f"  log       {store.path}\n"
+            f"  log       {store.backend.name}\n"
             f"  inspector {origin}/graticule/"
         )
         server_for(app).run([listener])

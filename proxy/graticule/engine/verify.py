@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import sqlite3
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from graticule import signing
+from graticule.store.archive import spellings
 from graticule.store.audit import START, SUBJECTS, Checkpoint, Leaf, checkpoint_in, digest_of
+from graticule.store.backends import Connection, Mode
 from graticule.store.blobs import Blobs, manifests
 from graticule.store.merkle import Tree
 from graticule.store.records import Record, StoreError
-from graticule.store.sqlite import Store, spellings
+from graticule.store.store import Store
 from graticule.wire import dialects
 
 
@@ -24,7 +25,7 @@ class Verification:
         self._dialects = dialects(count=len)
         self._sound: set[tuple[str, bytes]] = set()
         self.covered = self.older = 0
-        with store.db("DEFERRED") as db:
+        with store.db(Mode.SNAPSHOT) as db:
             if (found := checkpoint_in(db)) is None:
                 raise StoreError("this store has no audit log: it was never turned on, or has been removed")
             self.checkpoint = found[0]
@@ -56,7 +57,7 @@ class Verification:
                 if not signing.is_signed(self._key, signature, leaf.data()):
                     yield f"{leaf.kind} {leaf.name}: its entry {leaf.position} in the log was altered or moved"
 
-    def _row_problems(self, db: sqlite3.Connection, leaves: list[Leaf]) -> Iterator[str]:
+    def _row_problems(self, db: Connection, leaves: list[Leaf]) -> Iterator[str]:
         start = next((int(leaf.name) for leaf in leaves if leaf.kind == START and leaf.name.isdigit()), 0)
         for kind, (table, key, columns) in SUBJECTS.items():
             expected = {leaf.name: leaf.digest for leaf in leaves if leaf.kind == kind}
@@ -77,7 +78,7 @@ class Verification:
                     )
             yield from (f"{kind} {name} was removed" for name, digest in expected.items() if digest)
 
-    def _content_problems(self, db: sqlite3.Connection, name: str, row: list[Any]) -> Iterator[str]:
+    def _content_problems(self, db: Connection, name: str, row: list[Any]) -> Iterator[str]:
         """A record names its bodies by their hashes, and everything else that is stored follows from those."""
         caller, record, manifest = row[2], msgspec.json.decode(row[4], type=Record), manifests.decode(row[5])
         columns, blobs = record.columns(), Blobs(db, caller)

@@ -54,6 +54,15 @@ class ServerSettings(Settings, frozen=True):
 
 
 class StoreSettings(Settings, frozen=True):
+    shorthand: ClassVar = "url"
+
+    url: Annotated[
+        str | None, doc("A `postgresql://` URL, to use instead of SQLite. A plain string stands for this.")
+    ] = None
+    lock_timeout: Annotated[
+        Positive, doc("Seconds that a record waits for another writer before it is lost.")
+    ] = 20
+    connections: Annotated[Annotated[int, Meta(ge=2)], doc("The most that one process opens.")] = 8
     data_dir: Annotated[
         str | None, doc("The folder of the log. Unset, it is `graticule` in the user's data folder.")
     ] = None

@@ -1,1 +1,1 @@
-"""The archive, the log and the journal, in SQLite."""
+"""The archive, the log, the journal and long-term memory, in SQLite or PostgreSQL."""

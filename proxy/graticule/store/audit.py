@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sqlite3
 import time
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from graticule import signing
+from graticule.store.backends import Connection
 from graticule.store.merkle import Tree
 from graticule.store.records import StoreError
 
@@ -51,7 +51,7 @@ def digest_of(row: Sequence[Any]) -> bytes:
     return sha256(b"".join(sha256(part).digest() for part in parts)).digest()
 
 
-def checkpoint_in(db: sqlite3.Connection) -> tuple[Checkpoint, Tree] | None:
+def checkpoint_in(db: Connection) -> tuple[Checkpoint, Tree] | None:
     if not (row := db.execute("SELECT size, root, signature, peaks FROM checkpoint").fetchone()):
         return None
     peaks = tuple(row[3][start : start + 32] for start in range(0, len(row[3]), 32))
@@ -62,11 +62,11 @@ class Audit:
     """Writes inside the caller's transaction, so that the log and what it covers cannot part."""
 
     def __init__(self, key: Path, *, begin: bool) -> None:
-        self._path, self._begin = key, begin
+        self._path, self._is_wanted = key, begin
         self._key: Any = None
         self._signed = b""
 
-    def written(self, db: sqlite3.Connection, kind: Kind, names: Iterable[str]) -> None:
+    def written(self, db: Connection, kind: Kind, names: Iterable[str]) -> None:
         if tree := self._tree(db):
             table, key, columns = SUBJECTS[kind]
             rows = (
@@ -75,26 +75,29 @@ class Audit:
             )
             self._append(db, tree, [(kind, name, digest_of(row)) for name, row in rows if row])
 
-    def removed(self, db: sqlite3.Connection, kind: Kind, names: Sequence[str]) -> None:
+    def removed(self, db: Connection, kind: Kind, names: Sequence[str]) -> None:
         if names and (tree := self._tree(db)):
             self._append(db, tree, [(kind, name, b"") for name in names])
 
-    def open(self, db: sqlite3.Connection) -> None:
-        """Begin the log if that is asked for, and make sure that one which exists can be continued."""
-        if self._begin and checkpoint_in(db) is None:
-            self._load(create=True)
-            (last,) = db.execute("SELECT coalesce(max(seq), 0) FROM requests").fetchone()
-            self._append(db, Tree(), [(START, str(last), b"")])
-            self.written(db, "policy", [name for (name,) in db.execute("SELECT fingerprint FROM policies")])
-            self.written(
-                db,
-                "anchor",
-                [name for (name,) in db.execute("SELECT id FROM memories WHERE type = 'anchor'")],
-            )
-        self._tree(db)
+    def is_due(self, db: Connection) -> bool:
+        """Whether the log is asked for and has yet to begin. One that has begun must be fit to go on."""
+        return self._trusted(checkpoint_in(db)) is None and self._is_wanted
 
-    def _tree(self, db: sqlite3.Connection) -> Tree | None:
-        if (found := checkpoint_in(db)) is None:
+    def begin(self, db: Connection) -> None:
+        self._load(create=True)
+        (last,) = db.execute("SELECT coalesce(max(seq), 0) FROM requests").fetchone()
+        self._append(db, Tree(), [(START, str(last), b"")])
+        self.written(db, "policy", [name for (name,) in db.execute("SELECT fingerprint FROM policies")])
+        anchors = db.execute("SELECT id FROM memories WHERE type = 'anchor'")
+        self.written(db, "anchor", [name for (name,) in anchors])
+
+    def _tree(self, db: Connection) -> Tree | None:
+        """To be extended. Only a store that has a log makes its writers take turns."""
+        found = checkpoint_in(db)
+        return self._trusted(checkpoint_in(db) if found and db.lock_audit() else found)
+
+    def _trusted(self, found: tuple[Checkpoint, Tree] | None) -> Tree | None:
+        if found is None:
             return None
         checkpoint, tree = found
         key = self._key or self._load(create=False)
@@ -115,7 +118,7 @@ class Audit:
             raise StoreError(f"this store keeps an audit log, and {error}") from None
         return self._key
 
-    def _append(self, db: sqlite3.Connection, tree: Tree, entries: Sequence[tuple[str, str, bytes]]) -> None:
+    def _append(self, db: Connection, tree: Tree, entries: Sequence[tuple[str, str, bytes]]) -> None:
         """Each leaf is signed too. The root shows that something was altered, and those signatures what."""
         for kind, name, digest in entries:
             leaf = Leaf(tree.size, kind, name, digest, time.time())

@@ -2,25 +2,37 @@
 
 from __future__ import annotations
 
-import sqlite3
-import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import struct
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from hashlib import sha256
-from typing import TypeVar
+from operator import itemgetter
 
 import msgspec
 from msgspec import Struct
 
+from graticule.store.backends import Connection, chunks, marks
 from graticule.store.records import Body, StoreError
 
-T = TypeVar("T")
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+Pieces = Sequence[tuple[bytes, bytes]]
 PAGE = 32
 _KEY = 16
 _BATCH = 500
 
 
-def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
-    return (items[start : start + size] for start in range(0, len(items), size))
+def key_of(value: bytes) -> bytes:
+    return sha256(value).digest()[:_KEY]
+
+
+def _page_of(pieces: Pieces) -> bytes:
+    """`pack` cuts each key to its width."""
+    return struct.pack(f"{_KEY}s" * len(pieces), *map(itemgetter(0), pieces))
 
 
 def _keys(page: bytes) -> list[bytes]:
@@ -47,53 +59,39 @@ class Manifest(Struct, frozen=True):
     def layouts(self) -> list[Layout]:
         return [layout for layout in (self.original, self.rewritten, self.expanded) if layout]
 
+    def keys(self) -> set[bytes]:
+        """Those that it names itself."""
+        return set(self.rows).union(*((each.before, each.after, *each.pages) for each in self.layouts))
+
 
 manifests = msgspec.msgpack.Decoder(Manifest)
 
 
 class Blobs:
-    def __init__(self, db: sqlite3.Connection, caller: str) -> None:
+    def __init__(self, db: Connection, caller: str) -> None:
         self._db, self._caller = db, caller
 
     def get(self, key: bytes) -> bytes:
-        row = self._db.execute(
-            "SELECT data FROM blobs WHERE caller = ? AND key = ?", (self._caller, key)
-        ).fetchone()
-        if row is None:
-            raise StoreError("part of this record is missing from the store")
-        try:
-            return zlib.decompress(row[0])
-        except (zlib.error, TypeError):
-            raise StoreError("part of this record is damaged") from None
+        return next(self.each([key]))
+
+    def each(self, keys: Iterable[bytes]) -> Iterator[bytes]:
+        """In the order of the keys, and many to a query, since the database may be across a network."""
+        for batch in chunks(list(keys), _BATCH):
+            query = f"SELECT key, data FROM blobs WHERE caller = ? AND key IN ({marks(len(batch))})"
+            found = dict(self._db.execute(query, (self._caller, *batch)).fetchall())
+            try:
+                yield from (zstd.decompress(found[key]) for key in batch)
+            except KeyError:
+                raise StoreError("part of this record is missing from the store") from None
+            except (zstd.ZstdError, TypeError):
+                raise StoreError("part of this record is damaged") from None
 
     def check(self, key: bytes) -> None:
-        if sha256(self.get(key)).digest()[:_KEY] != key:
+        if key_of(self.get(key)) != key:
             raise StoreError("part of this record is damaged")
 
-    def put(self, values: Sequence[bytes]) -> tuple[list[bytes], set[bytes]]:
-        """The key of each value, and those of them that were new."""
-        keys = [sha256(value).digest()[:_KEY] for value in values]
-        return keys, self._put(dict(zip(keys, values, strict=True)))
-
-    def _put(self, blobs: Mapping[bytes, bytes]) -> set[bytes]:
-        new = set(blobs)
-        for batch in chunks(list(blobs), _BATCH):
-            query = f"SELECT key FROM blobs WHERE caller = ? AND key IN ({','.join('?' * len(batch))})"
-            new.difference_update(key for (key,) in self._db.execute(query, (self._caller, *batch)))
-        rows = [(self._caller, key, zlib.compress(blobs[key], 1)) for key in new]
-        self._db.executemany("INSERT INTO blobs VALUES (?, ?, ?)", rows)
-        return new
-
-    def put_body(self, body: Body) -> Layout:
-        before, separator, after, pieces = _split(body)
-        groups = list(chunks(pieces, PAGE))
-        keys, new = self.put([before, after, *(b"".join([k[:_KEY] for k, _ in group]) for group in groups)])
-        fresh = (group for key, group in zip(keys[2:], groups, strict=True) if key in new)
-        self._put({key[:_KEY]: data for group in fresh for key, data in group})
-        return Layout(keys[0], separator, keys[1], keys[2:])
-
     def get_body(self, layout: Layout) -> bytes:
-        messages = (self.get(key) for page in layout.pages for key in _keys(self.get(page)))
+        messages = self.each(key for page in self.each(layout.pages) for key in _keys(page))
         return self.get(layout.before) + layout.separator.join(messages) + self.get(layout.after)
 
     def reachable(self, layouts: Iterable[Layout]) -> set[bytes]:
@@ -101,16 +99,68 @@ class Blobs:
         for layout in layouts:
             ends.update((layout.before, layout.after))
             pages.update(layout.pages)
-        return ends | pages | {key for page in pages for key in _keys(self.get(page))}
+        return ends | pages | {key for page in self.each(pages) for key in _keys(page)}
 
 
-def _split(body: Body) -> tuple[bytes, bytes, bytes, Sequence[tuple[bytes, bytes]]]:
+class Batch:
+    """The blobs of one request, of which only the new ones are written."""
+
+    def __init__(self) -> None:
+        self.values: dict[bytes, bytes] = {}
+        self._listed: dict[bytes, Pieces] = {}
+        """What each page of keys stands for. If the page is stored, so is all that."""
+
+    def add_body(self, body: Body) -> Layout:
+        before, separator, after, groups = _split(body)
+        pages = [self._add(_page_of(group)) for group in groups]
+        self._listed.update(zip(pages, groups, strict=True))
+        return Layout(self._add(before), separator, self._add(after), pages)
+
+    def write(self, db: Connection, caller: str, known: set[bytes]) -> set[bytes]:
+        """Returns the keys that were new. The `known` ones are certain to be stored."""
+        new = _missing(db, caller, {key: self.values[key] for key in self.values.keys() - known})
+        listed = {key[:_KEY]: data for page in new for key, data in self._listed.get(page, ())}
+        new |= _missing(db, caller, listed)
+        rows = [(caller, key, _compressed(new[key])) for key in sorted(new)]
+        db.executemany("INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO NOTHING", rows)
+        return set(new)
+
+    def _add(self, value: bytes) -> bytes:
+        self.values[key := key_of(value)] = value
+        return key
+
+
+# One for all threads, since making one costs more than using it. It has a lock, and each call is a whole frame.
+_compressed = partial(zstd.ZstdCompressor(level=1).compress, mode=zstd.ZstdCompressor.FLUSH_FRAME)
+
+
+def _missing(db: Connection, caller: str, values: dict[bytes, bytes]) -> dict[bytes, bytes]:
+    missing = dict(values)
+    for batch in chunks(list(values), _BATCH):
+        query = f"SELECT key FROM blobs WHERE caller = ? AND key IN ({marks(len(batch))})"
+        for (key,) in db.execute(query, (caller, *batch)):
+            del missing[key]
+    return missing
+
+
+def _split(body: Body) -> tuple[bytes, bytes, bytes, list[Pieces]]:
     """A body whose messages are not evenly separated, which no SDK sends, is kept in one piece."""
-    data, messages = body.data, [data for _, data in body.pieces]
-    start = data.find(messages[0]) if messages else -1
+    data, pieces = body.data, body.pieces
+    start = data.find(pieces[0][1]) if pieces else -1
     if start >= 0:
-        end = start + len(messages[0])
-        separator = data[end : data.find(messages[1], end)] if len(messages) > 1 else b""
-        if len(separator) < 64 and data.startswith(joined := separator.join(messages), start):
-            return data[:start], separator, data[start + len(joined) :], body.pieces
-    return data, b"", b"", ()
+        end = start + len(pieces[0][1])
+        separator = data[end : data.find(pieces[1][1], end)] if len(pieces) > 1 else b""
+        groups = list(chunks(pieces, PAGE))
+        if len(separator) < 64 and (stop := _end_of(groups, separator, data, start)):
+            return data[:start], separator, data[stop:], groups
+    return data, b"", b"", []
+
+
+def _end_of(groups: list[Pieces], separator: bytes, data: bytes, start: int) -> int | None:
+    """Where the pieces end, if they stand in `data` from `start` on. Page by page, so as not to copy it whole."""
+    for number, group in enumerate(groups):
+        expected = separator.join([b""] * bool(number) + list(map(itemgetter(1), group)))
+        if not data.startswith(expected, start):
+            return None
+        start += len(expected)
+    return start

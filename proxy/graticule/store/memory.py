@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import secrets
-import sqlite3
 from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct, structs
 
 from graticule.store.audit import Audit
+from graticule.store.backends import Connection
 
 MAX_CHARACTERS = 2000
 MAX_ANCHOR_CHARACTERS = 8000
@@ -40,7 +40,7 @@ _COLUMNS = ", ".join(Memory.__struct_fields__)
 class Scope:
     """One scope, within a transaction."""
 
-    def __init__(self, db: sqlite3.Connection, audit: Audit, caller: str, name: str) -> None:
+    def __init__(self, db: Connection, audit: Audit, caller: str, name: str) -> None:
         self._db, self._audit, self._key = db, audit, (caller, name)
 
     def entries(self) -> list[Memory]:

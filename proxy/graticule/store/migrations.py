@@ -2,64 +2,81 @@
 
 from __future__ import annotations
 
-import sqlite3
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
+from graticule.store.backends import Backend, Connection
 from graticule.store.records import StoreError
 
-MIGRATIONS: list[list[str]] = [
-    [
-        """CREATE TABLE requests (
-            seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, time REAL NOT NULL,
-            caller TEXT NOT NULL, conversation TEXT NOT NULL, record BLOB NOT NULL, manifest BLOB NOT NULL,
-            model TEXT NOT NULL, action TEXT NOT NULL, status INTEGER, parent TEXT, shadow INTEGER NOT NULL,
-            scope TEXT, tokens_before INTEGER NOT NULL, tokens_after INTEGER NOT NULL,
-            cached_before INTEGER NOT NULL, cached_after INTEGER NOT NULL,
-            usage_prompt INTEGER, usage_cached INTEGER, usage_written INTEGER)""",
-        "CREATE INDEX requests_by_time ON requests (time)",
-        "CREATE INDEX requests_by_conversation ON requests (conversation, seq)",
-        "CREATE TABLE blobs (caller TEXT NOT NULL, key BLOB NOT NULL, data BLOB NOT NULL, PRIMARY KEY (caller, key))",
-        """CREATE TABLE messages (
-            id INTEGER PRIMARY KEY, caller TEXT NOT NULL, key BLOB NOT NULL, role TEXT NOT NULL,
-            conversation TEXT NOT NULL, time REAL NOT NULL, text TEXT NOT NULL, exact BLOB, UNIQUE (key, caller))""",
-        "CREATE VIRTUAL TABLE message_words USING fts5 (text, content=messages, content_rowid=id, detail=none)",
-        # Indexing one message costs much the same as indexing dozens, so it waits for them, or for a search.
-        """CREATE VIEW unindexed AS
-            SELECT id, text FROM messages WHERE id > (SELECT coalesce(max(id), 0) FROM message_words_docsize)""",
-        """CREATE TRIGGER message_added AFTER INSERT ON messages WHEN new.id % 64 = 0 BEGIN
-            INSERT INTO message_words (rowid, text) SELECT * FROM unindexed; END""",
-        """CREATE TRIGGER message_removed AFTER DELETE ON messages
-            WHEN EXISTS (SELECT 1 FROM message_words_docsize WHERE id = old.id) BEGIN
-            INSERT INTO message_words (message_words, rowid, text) VALUES ('delete', old.id, old.text); END""",
-        """CREATE TABLE journal (
-            prefix BLOB PRIMARY KEY, conversation TEXT NOT NULL, used REAL NOT NULL, entry BLOB NOT NULL)""",
-        "CREATE TABLE policies (fingerprint TEXT PRIMARY KEY, policy BLOB NOT NULL, owner TEXT NOT NULL)",
-        """CREATE TABLE memories (
-            id TEXT PRIMARY KEY, caller TEXT NOT NULL, scope TEXT NOT NULL, type TEXT NOT NULL, text TEXT NOT NULL,
-            author TEXT NOT NULL, created REAL NOT NULL, used REAL NOT NULL, uses INTEGER NOT NULL,
-            source TEXT NOT NULL)""",
-        "CREATE INDEX memories_by_scope ON memories (caller, scope, created, used)",
-        """CREATE TABLE leaves (
-            position INTEGER PRIMARY KEY, kind TEXT NOT NULL, name TEXT NOT NULL, digest BLOB NOT NULL,
-            time REAL NOT NULL, signature BLOB NOT NULL)""",
-        """CREATE TABLE checkpoint (
-            size INTEGER NOT NULL, root BLOB NOT NULL, signature BLOB NOT NULL, peaks BLOB NOT NULL)""",
-    ],
+
+class Step(NamedTuple):
+    shared: Sequence[str]
+    """With placeholders for the types that each database spells in its own way."""
+    by_dialect: Mapping[str, Sequence[str]] = {}
+
+
+_TABLES = [
+    """CREATE TABLE requests (
+        seq {serial}, id {text} NOT NULL UNIQUE, time DOUBLE PRECISION NOT NULL, caller {text} NOT NULL,
+        conversation {text} NOT NULL, record {bytes} NOT NULL, manifest {bytes} NOT NULL, model {text} NOT NULL,
+        action {text} NOT NULL, status BIGINT, parent {text}, shadow BIGINT NOT NULL, scope {text},
+        tokens_before BIGINT NOT NULL, tokens_after BIGINT NOT NULL, cached_before BIGINT NOT NULL,
+        cached_after BIGINT NOT NULL, usage_prompt BIGINT, usage_cached BIGINT, usage_written BIGINT)""",
+    "CREATE INDEX requests_by_time ON requests (time)",
+    "CREATE INDEX requests_by_conversation ON requests (conversation, seq)",
+    """CREATE TABLE blobs (
+        caller {text} NOT NULL, key {bytes} NOT NULL, data {bytes} NOT NULL, PRIMARY KEY (caller, key))""",
+    """CREATE TABLE messages (
+        id {number}, caller {text} NOT NULL, key {bytes} NOT NULL, role {text} NOT NULL,
+        conversation {text} NOT NULL, time DOUBLE PRECISION NOT NULL, text {text} NOT NULL, exact {bytes},
+        UNIQUE (key, caller))""",
+    """CREATE TABLE journal (
+        prefix {bytes} PRIMARY KEY, conversation {text} NOT NULL, used DOUBLE PRECISION NOT NULL,
+        entry {bytes} NOT NULL)""",
+    "CREATE TABLE policies (fingerprint {text} PRIMARY KEY, policy {bytes} NOT NULL, owner {text} NOT NULL)",
+    """CREATE TABLE memories (
+        id {text} PRIMARY KEY, caller {text} NOT NULL, scope {text} NOT NULL, type {text} NOT NULL,
+        text {text} NOT NULL, author {text} NOT NULL, created DOUBLE PRECISION NOT NULL,
+        used DOUBLE PRECISION NOT NULL, uses BIGINT NOT NULL, source {text} NOT NULL)""",
+    "CREATE INDEX memories_by_scope ON memories (caller, scope, created, used)",
+    """CREATE TABLE leaves (
+        position {number}, kind {text} NOT NULL, name {text} NOT NULL, digest {bytes} NOT NULL,
+        time DOUBLE PRECISION NOT NULL, signature {bytes} NOT NULL)""",
+    """CREATE TABLE checkpoint (
+        size BIGINT NOT NULL, root {bytes} NOT NULL, signature {bytes} NOT NULL, peaks {bytes} NOT NULL)""",
+]
+_SQLITE = [
+    "CREATE VIRTUAL TABLE message_words USING fts5 (text, content=messages, content_rowid=id, detail=none)",
+    # Indexing one message costs much the same as indexing dozens, so it waits for them, or for a search.
+    """CREATE VIEW unindexed AS
+        SELECT id, text FROM messages WHERE id > (SELECT coalesce(max(id), 0) FROM message_words_docsize)""",
+    """CREATE TRIGGER message_added AFTER INSERT ON messages WHEN new.id % 64 = 0 BEGIN
+        INSERT INTO message_words (rowid, text) SELECT * FROM unindexed; END""",
+    """CREATE TRIGGER message_removed AFTER DELETE ON messages
+        WHEN EXISTS (SELECT 1 FROM message_words_docsize WHERE id = old.id) BEGIN
+        INSERT INTO message_words (message_words, rowid, text) VALUES ('delete', old.id, old.text); END""",
+]
+_POSTGRESQL = [
+    "CREATE TABLE format (version BIGINT PRIMARY KEY)",
+    # A tsvector may have at most 1 MB. Punctuation goes, or a path would count as one word.
+    """CREATE FUNCTION words_of(text) RETURNS tsvector LANGUAGE sql IMMUTABLE AS $$
+        SELECT strip(to_tsvector('simple', regexp_replace(left($1, 100000), '[[:punct:]]+', ' ', 'g'))) $$""",
+    "CREATE INDEX message_words ON messages USING gin (words_of(text))",
 ]
 
-
-def migrate(db: sqlite3.Connection) -> None:
-    if _version(db) == len(MIGRATIONS):
-        return
-    with db:
-        db.execute("BEGIN IMMEDIATE")
-        for step in MIGRATIONS[_version(db) :]:
-            for statement in step:
-                db.execute(statement)
-        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+MIGRATIONS = [Step(_TABLES, {"sqlite": _SQLITE, "postgresql": _POSTGRESQL})]
 
 
-def _version(db: sqlite3.Connection) -> int:
-    version: int = db.execute("PRAGMA user_version").fetchone()[0]
-    if version > len(MIGRATIONS):
+def pending(db: Connection) -> list[Step]:
+    if (version := db.version()) > len(MIGRATIONS):
         raise StoreError(f"the store has format {version}, and this release reads up to {len(MIGRATIONS)}")
-    return version
+    return MIGRATIONS[version:]
+
+
+def migrate(db: Connection, backend: Backend) -> None:
+    """As the only writer, so that of several processes which start together one does the work."""
+    if steps := pending(db):
+        for step in steps:
+            for statement in (*step.shared, *step.by_dialect.get(backend.dialect, ())):
+                db.execute(statement.format_map(backend.types))
+        db.set_version(len(MIGRATIONS))

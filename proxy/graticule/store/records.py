@@ -16,6 +16,10 @@ class StoreError(Exception):
     pass
 
 
+class Unavailable(StoreError):
+    """The database itself failed: it is full, locked, damaged or out of reach."""
+
+
 def caller_id(secret: str | None) -> str:
     """Whose data this is. A credential goes no further than this hash."""
     return sha256(f"graticule caller {secret!a}".encode()).hexdigest()[:32]
@@ -81,14 +85,27 @@ class Record(Struct, kw_only=True):
 
     def columns(self) -> dict[str, object]:
         """What is also stored outside the JSON, to filter and add up by."""
-        names = "model action status parent scope tokens_before tokens_after cached_before cached_after"
         usage = self.usage or {}
-        return {name: getattr(self, name) for name in names.split()} | {
+        return {
+            "model": self.model.replace("\0", " "),
+            "action": self.action,
+            "status": self.status,
+            "parent": self.parent,
+            "scope": self.scope,
             "shadow": int(self.shadow),
-            "usage_prompt": usage.get("prompt"),
-            "usage_cached": usage.get("cached"),
-            "usage_written": usage.get("cache_written"),
+            "tokens_before": self.tokens_before,
+            "tokens_after": self.tokens_after,
+            "cached_before": self.cached_before,
+            "cached_after": self.cached_after,
+            "usage_prompt": _storable(usage.get("prompt")),
+            "usage_cached": _storable(usage.get("cached")),
+            "usage_written": _storable(usage.get("cache_written")),
         }
+
+
+def _storable(count: int | None) -> int | None:
+    """An upstream may claim any number, and a column has 64 bits."""
+    return count if count is not None and abs(count) < 2**63 else None
 
 
 class Stint(Struct, array_like=True, frozen=True):
