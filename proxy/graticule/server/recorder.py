@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from math import inf
 
 from msgspec import Struct, structs
 
@@ -16,15 +17,16 @@ from graticule.engine.job import Rewrite
 from graticule.engine.journal import Journal
 from graticule.settings.schema import Config
 from graticule.store.records import Record, StoreError, Transaction
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 
 log = logging.getLogger("graticule")
 
 Entries = Mapping[bytes, Struct]
-_BACKLOG = 2000
+_BACKLOG_BYTES, _WRITE_BYTES = 200_000_000, 20_000
+"""What the writes in the queue may hold on to, and what each counts for besides its request's body."""
 _WAIT_SECONDS = 3
 _AGE_CHECK_SECONDS = 3600
-_UPKEEP_SECONDS = 5
+_QUIET_SECONDS = 10
 
 
 class Recorder:
@@ -39,7 +41,9 @@ class Recorder:
         )
         self._upkeep: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1, "graticule-store")
-        self._waiting = 0
+        self._backlog = 0
+        self._busy_since: float | None = None
+        self._losses, self._reported = 0, -inf
 
     def close(self) -> None:
         if self._upkeep:
@@ -47,7 +51,8 @@ class Recorder:
         self._thread.shutdown()
 
     def save(self, transaction: Transaction) -> asyncio.Future[bool]:
-        return self._submit(lambda store: store.save(transaction), transaction.journal)
+        size = len(transaction.original.data) if transaction.original else 0
+        return self._submit(lambda store: store.save(transaction), transaction.journal, size)
 
     def save_rewrite(self, rewrite: Rewrite) -> asyncio.Future[bool]:
         job = rewrite.job
@@ -69,59 +74,84 @@ class Recorder:
         self._journal.remember(entries)
         return self._submit(partial(Store.note, record=record, journal=entries), entries)
 
-    @staticmethod
-    async def written(write: asyncio.Future[bool]) -> bool:
-        """Waits briefly, so that a client which has its answer can count on its record."""
-        if not write.done():
+    async def written(self, write: asyncio.Future[bool]) -> bool:
+        """Waits briefly, so that a client which has its answer can count on its record.
+
+        Behind a write that is stuck nobody waits, or every request would be slow for as long as that lasts.
+        """
+        since = self._busy_since
+        is_stuck = since is not None and time.monotonic() - since > _WAIT_SECONDS
+        if not (write.done() or is_stuck):
             await asyncio.wait([write], timeout=_WAIT_SECONDS)
         return write.done() and write.result()
 
     def start_upkeep(self) -> None:
         """From now on and in the background: retention, and the tidying of long-term memory."""
         if self._store and not self._upkeep:
-            self._upkeep = asyncio.create_task(self._keep_up())
+            self._upkeep = asyncio.create_task(self._keep_up(self._store))
 
-    async def _keep_up(self) -> None:
-        limits, cycle_days, aged = self._config.store, self._config.memory.cycle_days, 0.0
-        interval = min(_AGE_CHECK_SECONDS, min(limits.max_age_days, cycle_days) * 8640)
+    async def _keep_up(self, store: Store) -> None:
+        """Not on the writing thread, where measuring a large store would hold up the records."""
+        days = min(self._config.store.max_age_days, self._config.memory.cycle_days)
+        interval, aged = min(_AGE_CHECK_SECONDS, days * 8640), 0.0
         while True:
-            due = time.time() - aged > interval
-            aged = time.time() if due else aged
-            before = time.time() - limits.max_age_days * 86_400 if due else 0
-            await self._submit(
-                partial(Store.expire, before=before, max_bytes=int(limits.max_megabytes * 1e6))
-            )
-            if due:
-                await self._submit(partial(memory.tidy, now=time.time(), cycle_days=cycle_days))
-            await asyncio.sleep(_UPKEEP_SECONDS)
+            now = time.time()
+            is_due = now - aged > interval
+            if await asyncio.to_thread(self._tidy, store, now if is_due else None):
+                aged = now if is_due else aged
+            await asyncio.sleep(store.backend.upkeep_seconds)
+
+    def _tidy(self, store: Store, now: float | None) -> bool:
+        """By size, and given the time by age too."""
+        limits = self._config.store
+        try:
+            before = now - limits.max_age_days * 86_400 if now else 0
+            store.expire(before=before, max_bytes=int(limits.max_megabytes * 1e6))
+            if now:
+                memory.tidy(store, now, self._config.memory.cycle_days)
+        except StoreError as error:
+            log.warning("old records could not be removed: %s", error)
+            return False
+        return True
 
     def _submit(
-        self, write: Callable[[Store], object], entries: Entries | None = None
+        self, write: Callable[[Store], object], entries: Entries | None = None, size: int = 0
     ) -> asyncio.Future[bool]:
         loop = asyncio.get_running_loop()
-        if self._store is None or self._waiting >= _BACKLOG:
+        if self._store is None or self._backlog >= _BACKLOG_BYTES:
             if self._store:
-                self._lost(f"it is {self._waiting} writes behind")
+                self._lost("it is too far behind")
             future = loop.create_future()
             future.set_result(self._store is None)
             return future
-        self._waiting += 1
+        self._backlog += size + _WRITE_BYTES
         future = loop.run_in_executor(self._thread, self._attempt, partial(write, self._store), entries or {})
-        future.add_done_callback(self._done)
+        future.add_done_callback(partial(self._done, size + _WRITE_BYTES))
         return future
 
     def _attempt(self, write: Callable[[], object], entries: Entries) -> bool:
+        self._busy_since = time.monotonic()
         try:
             write()
         except (StoreError, ValueError) as error:
             self._lost(error)
             return False
+        finally:
+            self._busy_since = None
         self._journal.stored(entries)
+        if self._losses:
+            log.warning("the store works again; %d writes were lost", self._losses)
+            self._losses = 0
         return True
 
     def _lost(self, cause: object) -> None:
-        log.error("the store failed, and a record may be lost: %s", cause)
+        self._losses += 1
         self._on_failure()
+        if self._losses == 1 or time.monotonic() - self._reported > _QUIET_SECONDS:
+            self._reported = time.monotonic()
+            log.error(
+                "the store failed, and a record may be lost (%d writes so far): %s", self._losses, cause
+            )
 
-    def _done(self, _: object) -> None:
-        self._waiting -= 1
+    def _done(self, size: int, _: object) -> None:
+        self._backlog -= size
