@@ -16,6 +16,8 @@ from graticule.wire.compression import expanded, too_large
 from graticule.wire.document import MAX_BYTES, Refusal
 
 Headers = list[tuple[bytes, bytes]]
+OUT_OF_TIME = "drained"
+"""Why a server that is stopping cancels the requests that it cannot wait for."""
 CREDENTIALS = (b"authorization", b"x-api-key", b"api-key")
 
 
@@ -98,6 +100,10 @@ class Client:
         task, gone = asyncio.ensure_future(work), asyncio.ensure_future(self._gone())
         try:
             await asyncio.wait([task, gone], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError as cancellation:
+            if cancellation.args != (OUT_OF_TIME,):
+                raise
+            raise Refusal("Graticule is shutting down. Try again.", None, "shutting_down", 503) from None
         finally:
             gone.cancel()
             if not task.done():

@@ -26,6 +26,14 @@ class RulesFile(Settings, frozen=True):
 class ServerSettings(Settings, frozen=True):
     host: Annotated[str, doc("The address to listen on. Read at start.")] = "127.0.0.1"
     port: Annotated[Annotated[int, Meta(ge=0, le=65535)], doc("0 picks a free one. Read at start.")] = 8787
+    workers: Annotated[Annotated[int, Meta(ge=1)], doc("Processes that share the port. Read at start.")] = 1
+    drain_delay: Annotated[
+        Annotated[float, Meta(ge=0)],
+        doc("Seconds to keep serving after SIGTERM, while unready. Read at start."),
+    ] = 0
+    drain_timeout: Annotated[
+        Annotated[int, Meta(ge=1)], doc("Seconds that replies under way then have to finish. Read at start.")
+    ] = 25
     shadow: Annotated[bool, doc("Log each rewrite, but forward the original.")] = False
     timeout: Annotated[
         Positive, doc("Seconds that an upstream may take over a reply, or over each event of a stream.")
