@@ -25,7 +25,7 @@ def store(tmp_path):
 @pytest.fixture
 def inspector(store):
     """The inspector on `store`, which is also where `host` logs to."""
-    with hosting.inspecting(store.path.parent) as server:
+    with hosting.inspecting(store.folder) as server:
         yield server
 
 

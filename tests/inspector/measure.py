@@ -8,6 +8,7 @@ from statistics import median
 
 import msgspec
 
+from graticule.store.backends import Mode
 from graticule.store.sqlite import Store
 from tests import chats
 from tests.inspector.hosting import chromium, inspecting, page_url
@@ -23,7 +24,7 @@ def fill(store):
         record.status = 200
         record.usage = {"prompt": record.tokens_after, "completion": 50, "cached": record.cached_after}
         store.finish(record, {})
-    with store.db("IMMEDIATE") as db:
+    with store.db(Mode.EXCLUSIVE) as db:
         originals = db.execute("SELECT * FROM requests ORDER BY seq")
         names = [column[0] for column in originals.description]
         rows = [dict(zip(names, row, strict=True)) for row in originals]

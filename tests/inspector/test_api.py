@@ -165,7 +165,7 @@ def test_a_governed_conversation_can_be_inspected_and_previewed(inspector, host,
 
 
 def test_without_text_the_decisions_still_show(store, inspector):
-    with closing(Store(store.path.parent, text=False)) as textless:
+    with closing(Store(store.folder, text=False)) as textless:
         record = rewritten(textless, chats.agent())
 
     request = get(inspector, f"requests/{record.id}")

@@ -49,6 +49,7 @@ class Store:
         lock_timeout: float = 20,
     ) -> None:
         """With a `url`, the folder holds only the audit key. Unless `required`, the database may be out of order."""
+        self.folder = folder
         self.backend = _postgres(url, lock_timeout) if url else SQLite(folder, lock_timeout, create=create)
         self.audit_key, self.keeps_text = audit_key or folder / "graticule.key", text
         self.problem: str | None = None
