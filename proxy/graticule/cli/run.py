@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -86,7 +87,9 @@ def _supervised(arguments: list[str], environment: dict[str, str]) -> int:
         return 126
     for number in early:
         child.send_signal(number)
-    status = child.wait()
+    # A signal that lands on one of the server's threads would not interrupt a blocking wait on this one.
+    while (status := child.poll()) is None:
+        time.sleep(0.05)
     return 128 - status if status < 0 else status
 
 
