@@ -10,7 +10,7 @@ demo: .venv/.runtime
 	$(BIN)/graticule demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 2 --ignore tests/clients
+	$(BIN)/pytest -q -rs -n 2 --ignore tests/clients
 
 clients: .venv/.dev .clients/.installed
 	$(BIN)/pytest -q tests/clients

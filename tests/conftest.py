@@ -15,6 +15,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+pytest_plugins = ["tests.store.databases"]
 _QUIET = {
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "LANGSMITH_TRACING": "false",
@@ -38,6 +39,7 @@ def loopback_only(monkeypatch, tmp_path):
     for name in (
         "GRATICULE_CONFIG",
         "GRATICULE_DATA_DIR",
+        "GRATICULE_STORE",
         "OPENAI_BASE_URL",
         "ANTHROPIC_BASE_URL",
         "ANTHROPIC_AUTH_TOKEN",

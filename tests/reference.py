@@ -63,7 +63,7 @@ def _settings(schema):
 def _commands():
     def section(name, command):
         context = click.Context(
-            command, info_name=f"graticule {name}", terminal_width=100, max_content_width=100
+            command, info_name=f"graticule {name}", terminal_width=100, **main.context_settings
         )
         if isinstance(command, click.Group):
             return "\n\n".join(section(f"{name} {own}", inner) for own, inner in command.commands.items())

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 from tests import chats
 from tests.chats import Session, assistant, content, preset, size, step, system, text_of, user
 from tests.providers import fake

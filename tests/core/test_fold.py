@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 from tests import chats
 from tests.chats import Session, agent, body, content, preset, says, size, step, system, text_of, work
 

@@ -2,7 +2,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 from tests import servers
 from tests.inspector import hosting
 

@@ -9,7 +9,7 @@ from statistics import median
 import msgspec
 
 from graticule.store.backends import Mode
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 from tests import chats
 from tests.inspector.hosting import chromium, inspecting, page_url
 

@@ -5,7 +5,7 @@ import pytest
 
 from graticule.inspector.conversation import MAX_COLUMNS
 from graticule.store.records import Happening
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 from tests import chats
 from tests.inspector.logs import ask, get, log, preview, rewritten
 from tests.providers.answers import Say, run

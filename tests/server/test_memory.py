@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from graticule.engine.memory import tidy
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 from tests import chats
 from tests.chats import agent, body, says, step, text_of, user
 from tests.providers.answers import Say, run

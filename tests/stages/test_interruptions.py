@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 from tests import chats
 from tests.chats import Session, agent, content, step, user, work
 

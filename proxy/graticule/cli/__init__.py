@@ -10,6 +10,7 @@ from graticule.cli import (
     bound,
     check,
     claims,
+    copy,
     demo,
     diagnose,
     logs,
@@ -45,7 +46,7 @@ class _Commands(click.Group):
     commands=[
         serve.serve, run.run, check.check, logs.logs, show.show, recall.recall, recall.search, stats.stats,
         rewrite.rewrite, replay.replay, demo.demo, claims.claims, claims.handoff, memory.memory, memory.forget,
-        verify.verify, verify.sign, diagnose.diagnose, bound.bound,
+        verify.verify, verify.sign, diagnose.diagnose, bound.bound, copy.copy,
     ],
 )  # fmt: skip
 @click.version_option(package_name="graticule")

@@ -10,7 +10,7 @@ from graticule.core.policy import Budget
 from graticule.engine.notebook import HANDOFF_BUDGET, handed_off
 from graticule.engine.restore import Restorer
 from graticule.stages.claims import Claim, claims_in
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 
 _SHOWN = ("id", "type", "subject", "quote", "source", "turn", "handle", "replaces", "replaced_by", "disputes")
 

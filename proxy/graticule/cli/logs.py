@@ -10,7 +10,7 @@ import click
 from graticule.cli import options
 from graticule.cli.terminal import one_line, say, say_json, when
 from graticule.store.records import Record
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 
 _COLUMNS = "{:19}  {:12}  {:12}  {:20}  {:9}  {:>9}  {:>9}  {:>6}  {}"
 _POLL_SECONDS = 0.25

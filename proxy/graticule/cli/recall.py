@@ -9,7 +9,7 @@ import click
 from graticule.cli import options
 from graticule.cli.terminal import one_line, say, say_exactly, say_json, when
 from graticule.distill.page import unwrapped
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 
 
 @click.command()

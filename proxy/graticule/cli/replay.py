@@ -19,7 +19,7 @@ from graticule.core.policy import Budget
 from graticule.evaluate import replay as replays
 from graticule.evaluate.recordings import UnreadableFile, files_in, read_bodies
 from graticule.settings.routes import Flags, Routes
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 from graticule.wire import dialects as new_dialects
 from graticule.wire.document import Refusal
 from graticule.wire.request import Request

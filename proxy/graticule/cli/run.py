@@ -54,7 +54,7 @@ def run(
     live = LiveRoutes(Flags(config, upstream, policy, budget, shadow, inherited_providers(os.environ)))
     # The terminal belongs to the command. Failures are in the log and the summary.
     logging.getLogger("graticule").setLevel(logging.ERROR)
-    with closing(store_for(live.current(), data_dir)) as store:
+    with closing(store_for(live.current(), data_dir, options.store_url(), required=False)) as store:
         served: list[Record] = []
         with in_background(
             create_app(live, store, watchers=[lambda record, _: served.append(record)])

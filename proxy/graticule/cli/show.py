@@ -7,7 +7,7 @@ import click
 from graticule.cli import options
 from graticule.cli.report import as_data, print_report
 from graticule.cli.terminal import say_exactly, say_json
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 
 
 @click.command()

@@ -9,7 +9,7 @@ import click
 
 from graticule.cli import options
 from graticule.cli.terminal import say, say_json, table
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 
 
 @click.command()

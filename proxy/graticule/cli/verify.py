@@ -15,7 +15,7 @@ from graticule.engine.verify import Verification
 from graticule.settings.schema import RulesFile
 from graticule.settings.yaml import Document
 from graticule.store.audit import Checkpoint
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 
 
 @click.command()

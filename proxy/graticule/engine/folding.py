@@ -22,7 +22,7 @@ from graticule.engine.terms import Program, Programs, continued
 from graticule.stages.classify import Requests, words_of
 from graticule.store.memory import Memory
 from graticule.store.records import JournalEntry
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 from graticule.wire.request import Request
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from graticule.core.fold import Chain
 from graticule.core.lru import LRU
 from graticule.store.records import StoreError
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 
 T = TypeVar("T", bound=Struct)
 _RECENT, _BATCH = 2, 500

@@ -25,7 +25,7 @@ from graticule.stages.claims import stated_by_user
 from graticule.stages.remembered import FACT, WITHDRAWN
 from graticule.store.memory import MAX_CHARACTERS, Memory, MemoryFull, Scope
 from graticule.store.records import StoreError
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 
 SCOPE_NAME = re.compile(r"[\w.:@-]{1,100}")
 _PUBLISHED = AweSettings(cycle_turns=1, cycle_growth=1, use_bonus=0.1)

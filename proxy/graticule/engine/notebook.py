@@ -13,7 +13,7 @@ from graticule.engine.restore import Restorer
 from graticule.stages.handoff import handoff
 from graticule.store.memory import MAX_CHARACTERS, Memory, MemoryFull
 from graticule.store.records import Record
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 from graticule.wire.document import Refusal
 
 HANDOFF_BUDGET = 4000

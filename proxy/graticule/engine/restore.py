@@ -8,7 +8,7 @@ from graticule.core.fold import Chain, Fold
 from graticule.core.policy import Policy
 from graticule.engine.terms import Programs
 from graticule.store.records import JournalEntry, Record, Stint, StoreError
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 from graticule.wire import dialects
 
 _UNBOUNDED = 1 << 40

@@ -14,7 +14,7 @@ from graticule.engine.journal import Found, Journal
 from graticule.engine.rewriting import Machinery, Rewriting
 from graticule.engine.rows import Rows
 from graticule.store.records import Happening, JournalEntry
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 from graticule.wire import dialects
 from graticule.wire.complaints import Complaint, Overflow
 from graticule.wire.document import Refusal

@@ -18,7 +18,7 @@ from graticule.settings.policies import load_stage
 from graticule.settings.yaml import SettingsError
 from graticule.stages import pipeline
 from graticule.store.records import JournalEntry, Stint, StoreError
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from graticule.inspector.state import state_of
 from graticule.settings.live import LiveRoutes
 from graticule.store import queries
 from graticule.store.records import Record
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 
 
 class Api:

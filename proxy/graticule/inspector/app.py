@@ -20,7 +20,7 @@ from graticule.inspector.problems import Problem
 from graticule.inspector.responses import as_json, failure, static_file
 from graticule.settings.live import LiveRoutes
 from graticule.store.records import StoreError
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 
 _MAX_POLICY_BYTES = 100_000
 

@@ -7,7 +7,7 @@ import re
 from graticule.core.conversation import HANDLE_LENGTH, Role
 from graticule.inspector.problems import Problem
 from graticule.store.records import Archived, Record
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 
 _GLIMPSE = 200
 _LEAD = 50

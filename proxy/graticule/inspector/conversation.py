@@ -16,7 +16,7 @@ from graticule.inspector.problems import not_logged
 from graticule.inspector.savings import totals
 from graticule.store import queries
 from graticule.store.records import Happening, Record
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 
 MAX_REQUESTS = 5000
 MAX_COLUMNS = 80

@@ -10,7 +10,7 @@ from graticule.inspector.archive import title
 from graticule.inspector.parameters import Page
 from graticule.inspector.savings import totals
 from graticule.store import queries
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 
 
 def requests(store: Store, page: Page) -> dict[str, object]:

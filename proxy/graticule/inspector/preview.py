@@ -21,7 +21,7 @@ from graticule.settings.policies import Policies
 from graticule.settings.schema import PolicyFile
 from graticule.settings.yaml import Document, SettingsError
 from graticule.store.records import Record
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 from graticule.wire.document import Refusal
 
 _FORBIDDEN = {"stages": "load code", "rules_file": "read files", "signed_by": "read files"}

@@ -24,12 +24,13 @@ from graticule.server.client import Client
 from graticule.server.memory_api import memory_routes
 from graticule.server.network import Network
 from graticule.server.proxy import ENDPOINTS, Proxy
+from graticule.server.readiness import readiness_route
 from graticule.server.recorder import Recorder
 from graticule.server.runtime import tune
 from graticule.server.telemetry import Metrics, Spans, Watcher, log_line
 from graticule.settings.live import LiveRoutes
 from graticule.store.records import StoreError
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 from graticule.wire.dialect import Dialect
 from graticule.wire.document import Refusal
 
@@ -129,6 +130,7 @@ def create_app(
         routes=[
             Route("/v1/{path:path}", _Api(rewriter.dialects, routes, Capacity())),
             Route("/healthz", health),
+            readiness_route(store),
             Route("/metrics", exposition),
             *memory_routes(store, routes, lambda client: access().to_own_data(client)),
             Mount(

@@ -13,7 +13,7 @@ from graticule.engine.notebook import HANDOFF_BUDGET, Notebook, handed_off
 from graticule.engine.restore import Restorer
 from graticule.server.client import Client
 from graticule.settings.live import LiveRoutes
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 from graticule.wire.document import Refusal, decode, expect
 from graticule.wire.request import Json
 

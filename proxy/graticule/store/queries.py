@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from graticule.store.records import Record
-from graticule.store.sqlite import Store
+from graticule.store.store import Store
 
 NEWEST = 2**63 - 1
 """A sequence number after all others."""

@@ -1,5 +1,0 @@
-"""Where `Store` used to be."""
-
-from graticule.store.store import Store
-
-__all__ = ["Store"]
