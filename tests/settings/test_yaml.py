@@ -4,6 +4,7 @@ from graticule.core.policy import Policy
 from graticule.settings.routes import Flags, Routes
 from graticule.settings.yaml import SettingsError
 from tests.chats import preset
+from tests.servers import cli
 
 CLEAN = "budget: 32000\nkeep: 0.4\nrules:\n  - Sé breve.\nselect:\n  ttl: 2\n"
 
@@ -114,3 +115,15 @@ def test_a_rule_that_could_never_act_is_an_error(tmp_path, text, words):
     (path := tmp_path / "policy.yaml").write_text(text)
     with pytest.raises(SettingsError, match=words):
         Routes(Flags(policy=str(path)))
+
+
+@pytest.mark.parametrize(
+    "text", ["store: {postgresql://me:hunter2@db/log}", "budget: postgresql://me:hunter2@db/log"]
+)
+def test_no_error_quotes_a_password(tmp_path, text):
+    (tmp_path / "config.yaml").write_text(text)
+    result = cli("check", tmp_path / "config.yaml")
+
+    assert result.exit_code == 1
+    assert "postgresql://…@db" in result.output
+    assert "hunter2" not in result.output

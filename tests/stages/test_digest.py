@@ -76,7 +76,7 @@ def test_calls_that_differ_in_any_argument_are_not_counted_together():
     staging = step("Exit code: 0", tool="ssh", host="staging", command="restart api")
     text = digest(agent(*prod, *staging, turns=0) + filler(10))
 
-    assert "ssh(host=prod): restart api → exit 1 (" in text
+    assert "ssh(host=prod): restart api → exit 1\n" in text
     assert "ssh(host=staging): restart api → exit 0 (" in text
 
 
@@ -87,7 +87,7 @@ def test_failures_are_a_lower_bound_when_some_runs_gave_no_status():
 
 def test_an_error_that_a_search_found_is_not_its_own():
     search = step("ERROR: disk full", command="grep ERROR app.log")
-    assert "grep ERROR app.log (" in digest(agent(*search, turns=0) + filler(10))
+    assert "grep ERROR app.log\n" in digest(agent(*search, turns=0) + filler(10))
 
 
 @pytest.mark.parametrize(

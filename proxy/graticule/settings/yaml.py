@@ -23,11 +23,14 @@ _MAX_NODES = 50_000
 _NULL = "tag:yaml.org,2002:null"
 _BOOLEANS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 _WHOLE = re.compile(r"(\d{1,3}(?:[,_ '’\u00a0\u202f]\d{3})+|\d{1,18}(?:\.\d{1,6})?) ?([km]?)", re.IGNORECASE)
+_PASSWORD = re.compile(r"(?<=://)\S*@")
 
 
 class SettingsError(Exception):
     def __init__(self, message: str, path: Path | None = None, line: int | None = None) -> None:
         place = ":".join(str(part) for part in (path, line) if part is not None)
+        # A mistyped database URL may be quoted, as a value or even as a key.
+        message = _PASSWORD.sub("…@", message)
         super().__init__(f"{place}: {message}" if place else message)
 
 
