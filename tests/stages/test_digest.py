@@ -77,7 +77,7 @@ def test_calls_that_differ_in_any_argument_are_not_counted_together():
     text = digest(agent(*prod, *staging, turns=0) + filler(10))
 
     assert "ssh(host=prod): restart api → exit 1\n" in text
-    assert "ssh(host=staging): restart api → exit 0 (" in text
+    assert "ssh(host=staging): restart api → exit 0\n" in text
 
 
 def test_failures_are_a_lower_bound_when_some_runs_gave_no_status():
