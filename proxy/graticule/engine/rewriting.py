@@ -25,6 +25,7 @@ from graticule.engine.thinking import Signatures
 from graticule.store.records import Body, Fit, Happening, JournalEntry, Sent, Transaction
 from graticule.wire.dialect import Dialect, Manner
 from graticule.wire.document import Refusal
+from graticule.wire.pieces import Pieces
 from graticule.wire.profiles import PROFILES, profile_for
 from graticule.wire.replies import OVERFLOW
 
@@ -74,8 +75,8 @@ class Rewriting:
             record=record,
             rows=self._parts.rows(request, view),
             messages=[*request.head, *request.history],
-            original=Body(job.request.body, job.request.pieces),
-            expanded=None if request is job.request else Body(request.body, request.pieces),
+            original=_body(job.request.body, job.request.pieces),
+            expanded=None if request is job.request else _body(request.body, request.pieces),
             rewritten=rewritten,
             journal=self._writes,
             policy=(folded.program.fingerprint, folded.program.source) if folded else None,
@@ -195,13 +196,13 @@ class Rewriting:
     def _rendered(self, entries: list[Entry], manner: Manner, *, changed: bool) -> Body | None:
         request = self._request
         if not changed and len(entries) == len(request.history) and all(entry.untouched for entry in entries):
-            return None if request is self._job.request else Body(request.body, request.pieces)
+            return None if request is self._job.request else _body(request.body, request.pieces)
         rendering = self._dialect.render(request, entries, manner)
         if "thinking" in rendering.changes:
             self._say(
                 "wire", "thinking", "thinking is off until the user speaks: the loop lost its first block"
             )
-        return Body(rendering.body, rendering.pieces)
+        return _body(rendering.pieces.source, rendering.pieces)
 
     def _count(self, earlier: JournalEntry | None, fit: Fit, bound: Bound, counted: int) -> None:
         record = self._record
@@ -218,3 +219,9 @@ class Rewriting:
     def _say(self, stage: str, kind: str, reason: str) -> None:
         turn = sum(message.role is Role.ASSISTANT for message in self._request.history)
         self._record.events.append(Happening(turn, stage, kind, reason))
+
+
+def _body(data: bytes, pieces: Pieces) -> Body:
+    """One whose messages are not evenly separated, which no SDK sends, is stored in one piece."""
+    in_place = pieces and pieces.source is data
+    return Body(data, pieces.keys, pieces.offsets, pieces.separator) if in_place else Body(data)

@@ -22,8 +22,9 @@ from graticule.store.records import Splice
 from graticule.wire.dialect import Dialect
 from graticule.wire.document import encode, items_of
 from graticule.wire.marks import with_mark_of
+from graticule.wire.pieces import Piece
 from graticule.wire.replies import Turn
-from graticule.wire.request import Json, Piece, Request
+from graticule.wire.request import Json, Request
 
 _MOST_TOOLS = 128
 
@@ -43,9 +44,11 @@ def expanded(job: Job, dialect: Dialect, lookup: Lookup) -> tuple[Request, dict[
     request = job.request
     if not job.sees_reply or job.route.shadow:
         return request, {}
-    pieces, changes = list(request.pieces), dict[str, object]()
     held_as = request.options.get("previous_response_id") or server_conversation(request)
     used = lookup.entries([_named(job, held_as) if held_as else _marker(job)], Splice)
+    if not (used or job.rounds or offers_recall(job)):
+        return request, {}
+    pieces, changes = request.pieces[:], dict[str, object]()
     for splice in list(used.values()):
         if held_as:
             pieces = [*map(Piece.of, _items(splice)), *pieces]
@@ -61,9 +64,11 @@ def expanded(job: Job, dialect: Dialect, lookup: Lookup) -> tuple[Request, dict[
             *_tools(request),
             dialect.tool(RECALL_TOOL, recall_tool.DESCRIPTION, recall_tool.PARAMETERS),
         ]
-    if not changes and pieces == request.pieces:
+    if not changes and [piece.key for piece in pieces] == request.pieces.keys:
         return request, used
-    return replace(dialect.parse(dialect.rebuilt(request, pieces, changes)), compacts=request.compacts), used
+    return replace(
+        dialect.parse(dialect.rebuilt(request, pieces, changes).source), compacts=request.compacts
+    ), used
 
 
 def server_conversation(request: Request) -> str | None:

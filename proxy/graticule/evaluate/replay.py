@@ -119,7 +119,7 @@ def replay(recording: Request, subjects: Sequence[Subject], dialects: Dialects) 
     previous = [Prompt(0, ())] * (len(subjects) + 1)
     for end in _ends(recording):
         pieces = recording.pieces[: places[end]]
-        request = dialect.parse(dialect.rebuilt(recording, pieces))
+        request = dialect.parse(dialect.rebuilt(recording, pieces).source)
         plain = no_proxy(request)
         plain_cost, previous[-1] = _cost(previous[-1], plain, request)[0], plain
         for index, subject in enumerate(subjects):

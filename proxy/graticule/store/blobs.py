@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from hashlib import sha256
-from operator import itemgetter
 
 import msgspec
 from msgspec import Struct
@@ -20,7 +19,6 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-Pieces = Sequence[tuple[bytes, bytes]]
 PAGE = 32
 _KEY = 16
 _BATCH = 500
@@ -30,9 +28,9 @@ def key_of(value: bytes) -> bytes:
     return sha256(value).digest()[:_KEY]
 
 
-def _page_of(pieces: Pieces) -> bytes:
+def _page_of(keys: Sequence[bytes]) -> bytes:
     """`pack` cuts each key to its width."""
-    return struct.pack(f"{_KEY}s" * len(pieces), *map(itemgetter(0), pieces))
+    return struct.pack(f"{_KEY}s" * len(keys), *keys)
 
 
 def _keys(page: bytes) -> list[bytes]:
@@ -107,19 +105,21 @@ class Batch:
 
     def __init__(self) -> None:
         self.values: dict[bytes, bytes] = {}
-        self._listed: dict[bytes, Pieces] = {}
+        self._listed: dict[bytes, tuple[Body, Sequence[int]]] = {}
         """What each page of keys stands for. If the page is stored, so is all that."""
 
     def add_body(self, body: Body) -> Layout:
-        before, separator, after, groups = _split(body)
-        pages = [self._add(_page_of(group)) for group in groups]
-        self._listed.update(zip(pages, groups, strict=True))
-        return Layout(self._add(before), separator, self._add(after), pages)
+        before, after = body.ends()
+        pages = [self._add(_page_of(keys)) for keys in chunks(body.keys, PAGE)]
+        for page, indices in zip(pages, chunks(range(len(body.keys)), PAGE), strict=True):
+            self._listed[page] = body, indices
+        return Layout(self._add(before), body.separator, self._add(after), pages)
 
     def write(self, db: Connection, caller: str, known: set[bytes]) -> set[bytes]:
         """Returns the keys that were new. The `known` ones are certain to be stored."""
         new = _missing(db, caller, {key: self.values[key] for key in self.values.keys() - known})
-        listed = {key[:_KEY]: data for page in new for key, data in self._listed.get(page, ())}
+        pages = (self._listed[key] for key in new if key in self._listed)
+        listed = {body.keys[n][:_KEY]: body.message(n) for body, indices in pages for n in indices}
         new |= _missing(db, caller, listed)
         rows = [(caller, key, _compressed(new[key])) for key in sorted(new)]
         db.executemany("INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO NOTHING", rows)
@@ -141,26 +141,3 @@ def _missing(db: Connection, caller: str, values: dict[bytes, bytes]) -> dict[by
         for (key,) in db.execute(query, (caller, *batch)):
             del missing[key]
     return missing
-
-
-def _split(body: Body) -> tuple[bytes, bytes, bytes, list[Pieces]]:
-    """A body whose messages are not evenly separated, which no SDK sends, is kept in one piece."""
-    data, pieces = body.data, body.pieces
-    start = data.find(pieces[0][1]) if pieces else -1
-    if start >= 0:
-        end = start + len(pieces[0][1])
-        separator = data[end : data.find(pieces[1][1], end)] if len(pieces) > 1 else b""
-        groups = list(chunks(pieces, PAGE))
-        if len(separator) < 64 and (stop := _end_of(groups, separator, data, start)):
-            return data[:start], separator, data[stop:], groups
-    return data, b"", b"", []
-
-
-def _end_of(groups: list[Pieces], separator: bytes, data: bytes, start: int) -> int | None:
-    """Where the pieces end, if they stand in `data` from `start` on. Page by page, so as not to copy it whole."""
-    for number, group in enumerate(groups):
-        expected = separator.join([b""] * bool(number) + list(map(itemgetter(1), group)))
-        if not data.startswith(expected, start):
-            return None
-        start += len(expected)
-    return start

@@ -171,10 +171,22 @@ class Sent(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Body:
-    """A request's bytes, with the keys and bytes of the messages in it so that each is stored once."""
+    """A request's bytes, with the keys and places of the messages in it so that each is stored once."""
 
     data: bytes
-    pieces: Sequence[tuple[bytes, bytes]]
+    keys: Sequence[bytes] = ()
+    offsets: Sequence[int] = ()
+    """Where each message begins, and where one more would."""
+    separator: bytes = b""
+
+    def message(self, index: int) -> bytes:
+        return self.data[self.offsets[index] : self.offsets[index + 1] - len(self.separator)]
+
+    def ends(self) -> tuple[bytes, bytes]:
+        """What stands before the messages, and after them."""
+        if not self.keys:
+            return self.data, b""
+        return self.data[: self.offsets[0]], self.data[self.offsets[-1] - len(self.separator) :]
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,12 @@ from graticule.core.conversation import Count, Message, Role
 from graticule.core.lru import LRU
 from graticule.core.view import NO_MESSAGE, Entry
 from graticule.wire.content import joined, message_of, parts_of
-from graticule.wire.document import Refusal, assemble, decode, encode, expect, fields_of, items_of
+from graticule.wire.document import Refusal, assemble, decode, encode, expect, items_of
 from graticule.wire.listing import Listing, Part, Reader
+from graticule.wire.pieces import Piece, Pieces
 from graticule.wire.profiles import Reminders
 from graticule.wire.replies import Replies
-from graticule.wire.request import Json, Piece, Request
+from graticule.wire.request import Json, Request
 
 _REPLY_FRAMING = 3
 _OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
@@ -33,8 +34,8 @@ class Manner(NamedTuple):
 
 
 class Rendering(NamedTuple):
-    body: bytes
-    pieces: list[Piece]
+    pieces: Pieces
+    """In the new body."""
     changes: Json
     """The other fields that had to change."""
 
@@ -53,11 +54,12 @@ class Dialect(ABC):
 
     def __init__(self, count: Count, cached_bytes: int = 140_000_000) -> None:
         self._count = count
-        self._reader = Reader(self._first_reading, cached_bytes)
+        self._reader = Reader(self.array, self._first_reading, cached_bytes)
         self._schemas: LRU[bytes, int] = LRU(1000)
 
     def parse(self, body: bytes) -> Request:
-        fields = fields_of(body)
+        opened = self._reader.open(body)
+        fields = opened.fields
         prompt = (self.array, self.system_field, *self.schema_fields)
         options = {name: decode(raw, name, 1) for name, raw in fields.items() if name not in prompt}
         for name in self.required:
@@ -66,7 +68,7 @@ class Dialect(ABC):
         expect(options.get("model", ""), str, "model")
         expect(options.get("stream") or False, bool, "stream")
 
-        pieces, listing = self._reader(self._items(fields))
+        pieces, listing = self._reader.read(opened, opened.rest or self._items(fields))
         listing = self._grouped(listing)
         (unread, start), messages = self._head(listing.parts), listing.messages()
         head = [*self._system(fields), *messages[unread:start]]
@@ -87,7 +89,7 @@ class Dialect(ABC):
             fixed_tokens=_REPLY_FRAMING + schemas + sum(message.tokens for message in head),
             max_output=next((limit for limit in limits if type(limit) is int and limit > 0), None),
         )
-        return self._completed(request, {part.feature for part in listing.parts})
+        return self._completed(request, listing.features)
 
     def render(self, request: Request, entries: Sequence[Entry], manner: Manner) -> Rendering:
         """The request as this view has it. Whatever the view leaves alone keeps the client's bytes."""
@@ -109,12 +111,14 @@ class Dialect(ABC):
                     Piece.of, self._edited(request, request.pieces[place].value(), group, manner.reminders)
                 )
         pieces, changes = self._finished(request, entries, pieces)
-        return Rendering(self.rebuilt(request, pieces, changes), pieces, changes)
+        return Rendering(self.rebuilt(request, pieces, changes), changes)
 
-    def rebuilt(self, request: Request, pieces: Sequence[Piece], changes: Json | None = None) -> bytes:
+    def rebuilt(self, request: Request, pieces: Sequence[Piece], changes: Json | None = None) -> Pieces:
         """The request with other pieces, and perhaps other values for some fields."""
         fields = request.fields | {name: Raw(encode(value)) for name, value in (changes or {}).items()}
-        return assemble(fields, self.array, [piece.data for piece in pieces])
+        body, start = assemble(fields, self.array, [piece.data for piece in pieces])
+        keys, sizes = [piece.key for piece in pieces], [len(piece.data) + 1 for piece in pieces]
+        return Pieces.at(body, start, keys, sizes, b",")
 
     def says(self, role: str, text: str) -> Json:
         return {"role": role, "content": text}

@@ -42,6 +42,16 @@ def fields_of(body: bytes) -> dict[str, Raw]:
     return {key: Raw(encode(item)) for key, item in value.items()}
 
 
+def without_first_item(body: bytes, name: str, first: bytes) -> tuple[dict[str, Raw], list[Raw]] | None:
+    """The fields, and the other items of one array, if the body is clean JSON and that array begins so."""
+    try:
+        fields = _object.decode(body)
+        items = _array.decode(fields.get(name, b"[]"))
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return None
+    return (fields, items[1:]) if items and bytes(items[0]) == first else None
+
+
 def items_of(raw: Raw, param: str) -> list[Raw]:
     try:
         return _array.decode(raw)
@@ -85,7 +95,9 @@ def encode(value: Any) -> bytes:
     try:
         return msgspec.json.encode(value, enc_hook=_plain)
     except UnicodeError:
-        return json.dumps(value, separators=(",", ":"), default=_plain).encode()
+        # As JavaScript spells a lone surrogate, so that its clients' messages keep their bytes.
+        text = json.dumps(value, separators=(",", ":"), default=_plain, ensure_ascii=False)
+        return text.encode(errors="backslashreplace")
 
 
 def _plain(value: Any) -> Any:
@@ -97,12 +109,16 @@ def _plain(value: Any) -> Any:
     raise Refusal(f"The request holds a {type(value).__name__}, which is not JSON.", None, "invalid_type")
 
 
-def assemble(fields: dict[str, Raw], name: str, items: list[bytes]) -> bytes:
-    """The request with one array replaced, and every other field as the client spelled it."""
+def assemble(fields: dict[str, Raw], name: str, items: list[bytes]) -> tuple[bytes, int]:
+    """The request with one array replaced and all else as the client spelled it, and where the items begin."""
     parts: list[bytes | Raw] = []
+    start = 0
     for key, raw in (fields if name in fields else {**fields, name: Raw()}).items():
-        parts += (b",", encode(key), *((b":[", b",".join(items), b"]") if key == name else (b":", raw)))
-    return b"".join([b"{", *parts[1:], b"}"])
+        parts += (b"," if parts else b"{", encode(key), b":")
+        if key == name:
+            start = sum(map(len, parts)) + 1
+        parts += (b"[", b",".join(items), b"]") if key == name else (raw,)
+    return b"".join([*parts, b"}"]), start
 
 
 def expect(value: Any, kind: type, param: str) -> Any:

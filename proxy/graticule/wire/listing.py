@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import secrets
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,9 +14,16 @@ from msgspec import Raw
 
 from graticule.core.conversation import Message, Role
 from graticule.core.lru import LRU
-from graticule.wire.request import Piece
+from graticule.wire.document import fields_of, without_first_item
+from graticule.wire.pieces import Piece, Pieces
 
 _PAGE = 16
+_OPENING, _ENDING = 128, 8
+"""The bytes by which a page is guessed at, before its hash settles it."""
+_LOOKALIKES = 256
+"""Pages that open alike, as first pages do under one system prompt."""
+_COMMA = re.compile(rb"[ \t\r\n]{0,30},[ \t\r\n]{0,30}")
+_STAND_IN = b'"%s"' % secrets.token_hex(16).encode()
 
 
 class Part(NamedTuple):
@@ -31,53 +40,121 @@ class Part(NamedTuple):
 @dataclass
 class Listing:
     keys: list[bytes] = field(default_factory=list)
-    """Of each piece."""
+    sizes: list[int] = field(default_factory=list)
+    """Of each piece. A size includes the separator."""
+    separator: bytes = b""
+    marked: list[int] = field(default_factory=list)
     parts: list[Part] = field(default_factory=list)
     places: list[int] = field(default_factory=list)
     """The piece at which each part begins."""
-    marked: list[int] = field(default_factory=list)
+    features: set[str] = field(default_factory=set)
+    has_links: bool = False
+
+    def add(self, part: Part, place: int) -> None:
+        self.parts.append(part)
+        self.places.append(place)
+        self.features.add(part.feature)
+        self.has_links |= bool(part.opens)
+
+    def extend(self, page: Listing) -> None:
+        self.keys += page.keys
+        self.sizes += page.sizes
+        self.separator = page.separator
+        self.marked += page.marked
+        self.parts += page.parts
+        self.places += page.places
+        self.features |= page.features
+        self.has_links |= page.has_links
 
     def messages(self) -> list[Message]:
-        has_links = any([part.opens for part in self.parts])  # noqa: C419 (a list is twice as fast)
-        return list(_linked(self.parts)) if has_links else [part.message for part in self.parts]
+        return list(_linked(self.parts)) if self.has_links else [part.message for part in self.parts]
+
+
+class Opened(NamedTuple):
+    """A body whose known pages have been taken in, and left out of its fields."""
+
+    body: bytes
+    fields: dict[str, Raw]
+    start: int
+    stop: int
+    """Where those pages lie."""
+    known: Listing
+    rest: list[Raw] | None = None
+    """The items after them, if there are any such pages."""
 
 
 class Reader:
-    def __init__(self, read: Callable[[Piece, int], tuple[Part, ...]], cached_bytes: int) -> None:
-        self._read = read
-        self._pages: LRU[bytes, Listing] = LRU(cached_bytes)
+    def __init__(self, array: str, read: Callable[[Piece, int], tuple[Part, ...]], cached_bytes: int) -> None:
+        self._array, self._read = array, read
+        self._start = re.compile(rb'"%s"\s{0,9}:\s{0,9}\[\s{0,30}' % array.encode())
+        self._pages: LRU[tuple[int, bytes], Listing] = LRU(cached_bytes)
+        self._lookalikes: LRU[tuple[int, bytes], tuple[tuple[int, bytes], ...]] = LRU(cached_bytes // 4000)
         # Pieces by themselves serve only a history's last page, and those after an edit.
         self._parts: LRU[bytes, tuple[Part, ...]] = LRU(cached_bytes // 10)
 
-    def __call__(self, items: Sequence[Raw]) -> tuple[list[Piece], Listing]:
-        datas, whole = list(map(bytes, items)), Listing()
-        for start in range(0, len(datas), _PAGE):
-            page = self._page(datas[start : start + _PAGE], start)
-            whole.keys += page.keys
-            whole.parts += page.parts
-            whole.places += page.places
-            whole.marked += page.marked
-        return [tuple.__new__(Piece, pair) for pair in zip(whole.keys, datas, strict=True)], whole
+    def open(self, body: bytes) -> Opened:
+        """Known pages are only hashed, which is several times faster than even skipping over them as JSON."""
+        start = stop = found.end() if (found := self._start.search(body)) else 0
+        known = Listing()
+        while found and (page := self._page_at(body, stop, len(known.keys))):
+            if known.keys and page.separator != known.separator:
+                break
+            known.extend(page)
+            stop += sum(page.sizes)
+        # The stand-in comes out as the first item only if the pages really stood there.
+        abridged = b"".join((body[:start], _STAND_IN, b",", body[stop:])) if known.keys else None
+        if abridged and (opened := without_first_item(abridged, self._array, _STAND_IN)):
+            return Opened(body, opened[0], start, stop, known, opened[1])
+        return Opened(body, fields_of(body), start, start, Listing())
+
+    def read(self, opened: Opened, items: Sequence[Raw]) -> tuple[Pieces, Listing]:
+        """`items` are those that follow the known pages."""
+        source, start, stop, whole = opened.body, opened.start, opened.stop, opened.known
+        datas = list(map(bytes, items))
+        comma = _COMMA.match(source, stop + len(datas[0])) if datas else None
+        separator = whole.separator or (comma[0] if comma else b",")
+        if not source.startswith(joined := separator.join(datas), stop):
+            # They are spaced unevenly, or had to be spelled anew.
+            source, start = source[start:stop] + joined, 0
+        for first in range(0, len(datas), _PAGE):
+            whole.extend(self._page(datas[first : first + _PAGE], len(whole.keys), separator))
+        return Pieces.at(source, start, whole.keys, whole.sizes, separator), whole
 
     def cached(self, key: bytes, read: Callable[[], tuple[Part, ...]]) -> tuple[Part, ...]:
         if (parts := self._parts.get(key)) is None:
             self._parts.put(key, parts := read(), _weight(parts))
         return parts
 
-    def _page(self, datas: list[bytes], start: int) -> Listing:
-        key = sha256(b"\0".join(datas)).digest() + b"%d" % start if len(datas) == _PAGE else None
-        if key and (page := self._pages.get(key)):
-            return page
-        page = Listing()
+    def _page_at(self, body: bytes, start: int, place: int) -> Listing | None:
+        running, hashed, view = sha256(), start, memoryview(body)
+        for size, ending in sorted(self._lookalikes.get((place, body[start : start + _OPENING])) or ()):
+            if body.startswith(ending, start + size - _ENDING):
+                running.update(view[hashed : (hashed := start + size)])
+                if page := self._pages.get((place, running.digest())):
+                    return page
+        return None
+
+    def _page(self, datas: list[bytes], place: int, separator: bytes) -> Listing:
+        if len(datas) < _PAGE:
+            return self._listed(datas, place, separator)
+        data = separator.join([*datas, b""])
+        if (page := self._pages.get(key := (place, sha256(data).digest()))) is None:
+            self._pages.put(key, page := self._listed(datas, place, separator), _weight(page.parts))
+        opening, shape = (place, data[:_OPENING]), (len(data), data[-_ENDING:])
+        if shape not in (alike := self._lookalikes.get(opening) or ()):
+            alike = (shape, *alike[: _LOOKALIKES - 1])
+            self._lookalikes.put(opening, alike, len(alike))
+        return page
+
+    def _listed(self, datas: list[bytes], start: int, separator: bytes) -> Listing:
+        page = Listing(separator=separator)
         for place, data in enumerate(datas, start):
             piece = Piece.of(data)
-            parts = self.cached(piece.key, partial(self._read, piece, place))
             page.keys.append(piece.key)
+            page.sizes.append(len(data) + len(separator))
             page.marked += [place] * piece.may_be_marked
-            page.parts += parts
-            page.places += [place] * len(parts)
-        if key:
-            self._pages.put(key, page, _weight(page.parts))
+            for part in self.cached(piece.key, partial(self._read, piece, place)):
+                page.add(part, place)
         return page
 
 

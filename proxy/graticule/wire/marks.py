@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from graticule.core.view import Entry
 from graticule.wire.content import cache_mark, parts_of
-from graticule.wire.request import Json, Piece, Request
+from graticule.wire.pieces import Piece
+from graticule.wire.request import Json, Request
 
 
 def with_marks_moved(

@@ -5,35 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Raw
 
 from graticule.core.conversation import Message
-from graticule.wire.document import decode, encode
+from graticule.wire.pieces import Piece, Pieces
 
 Json = dict[str, Any]
-
-
-class Piece(NamedTuple):
-    """One element of a request's array of messages or items, as its bytes."""
-
-    key: bytes
-    data: bytes
-
-    @classmethod
-    def of(cls, value: bytes | Json) -> Piece:
-        data = value if isinstance(value, bytes) else encode(value)
-        return cls(sha256(data).digest(), data)
-
-    @property
-    def may_be_marked(self) -> bool:
-        """Whether it may hold a cache breakpoint."""
-        return b'"cache_control"' in self.data or b'"prompt_cache_breakpoint"' in self.data
-
-    def value(self) -> Any:
-        return decode(self.data, None, 2)
 
 
 @dataclass(frozen=True)
@@ -41,9 +20,10 @@ class Request:
     dialect: str
     body: bytes
     fields: dict[str, Raw]
+    """In the client's order and spelling. The array itself is to be had from `pieces` alone."""
     options: Json
     """The fields that are not part of the prompt, decoded."""
-    pieces: Sequence[Piece]
+    pieces: Pieces
     head: Sequence[Message]
     """The system text that opens the request. It stands outside the fold."""
     history: Sequence[Message]

@@ -15,8 +15,9 @@ from graticule.wire.dialect import Dialect, role_of
 from graticule.wire.document import expect
 from graticule.wire.listing import Part
 from graticule.wire.marks import with_marks_moved
+from graticule.wire.pieces import Piece
 from graticule.wire.profiles import Reminders
-from graticule.wire.request import Json, Piece, Request
+from graticule.wire.request import Json, Request
 
 _ROLES = {
     "system": Role.SYSTEM, "developer": Role.SYSTEM, "user": Role.USER, "assistant": Role.ASSISTANT,

@@ -25,8 +25,9 @@ from graticule.wire.listing import Part
 from graticule.wire.marks import with_marks_moved
 from graticule.wire.messages.replies import MessagesReplies, call_of
 from graticule.wire.messages.thinking import THINKING, for_open_loop, is_manual
+from graticule.wire.pieces import Piece
 from graticule.wire.profiles import Reminders
-from graticule.wire.request import Json, Piece, Request
+from graticule.wire.request import Json, Request
 
 _ROLES = {"user": Role.USER, "assistant": Role.ASSISTANT, "system": Role.SYSTEM}
 _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from graticule.wire.content import parts_of
-from graticule.wire.request import Json, Piece, Request
+from graticule.wire.pieces import Piece
+from graticule.wire.request import Json, Request
 
 THINKING = ("thinking", "redacted_thinking")
 

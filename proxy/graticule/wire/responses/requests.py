@@ -18,8 +18,9 @@ from graticule.wire.dialect import Dialect, role_of
 from graticule.wire.document import decode, encode, expect, items_of
 from graticule.wire.listing import Listing, Part
 from graticule.wire.marks import with_marks_moved
+from graticule.wire.pieces import Piece
 from graticule.wire.profiles import Reminders
-from graticule.wire.request import Json, Piece, Request
+from graticule.wire.request import Json, Request
 from graticule.wire.responses.replies import ResponsesReplies, call_of
 
 _ROLES = {"system": Role.SYSTEM, "developer": Role.SYSTEM, "user": Role.USER, "assistant": Role.ASSISTANT}
@@ -99,7 +100,7 @@ class Responses(Dialect):
         )
 
     def _grouped(self, listing: Listing) -> Listing:
-        grouped = Listing(listing.keys, marked=listing.marked)
+        grouped = replace(listing, parts=[], places=[])
         runs = groupby(
             zip(listing.parts, listing.places, strict=True),
             lambda pair: pair[0].message.role is Role.ASSISTANT,
