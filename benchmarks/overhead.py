@@ -9,7 +9,7 @@ import argparse
 import asyncio
 import statistics
 import time
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import count
 from pathlib import Path
 
@@ -17,7 +17,7 @@ import aiohttp
 from histories import body, generated, longest, request_ends
 from subjects import installed, started
 
-TURNS, SMALL, CHUNKS = 150, 500, 2000
+TURNS, SMALL, CHUNKS = 150, 1000, 500
 STREAMS, CONVERSATIONS = 500, 200
 
 
@@ -56,27 +56,43 @@ async def _sliced(data):
         yield data[start : start + (1 << 18)]
 
 
-async def cpu_each(subject, post, bodies):
+async def cpu_of(subject, post, bodies):
+    """In milliseconds."""
     before = subject.cpu()
     for data in bodies:
         await post(data)
-    return 1000 * (subject.cpu() - before) / len(bodies)
+    return 1000 * (subject.cpu() - before)
 
 
-async def costs(subject, messages):
-    async with client(subject) as post:
-        await post(small(0))
-        figures = {
-            "start to first reply, s": time.monotonic() - subject.started,
-            "idle, MB": subject.megabytes(),
-        }
-        await cpu_each(subject, post, [small(-n) for n in range(50)])
-        figures["small request, ms"] = await cpu_each(subject, post, [small(n) for n in range(1, SMALL + 1)])
-        figures["streamed chunk, ms"] = await cpu_each(subject, post, [streamed(CHUNKS, 1)]) / CHUNKS
+async def costs(names, upstream, peers, messages):
+    """The subjects take turns every few requests, so that a slow spell of the machine falls on all alike."""
+    table, running = {name: {} for name in names}, {}
+    async with AsyncExitStack() as stack:
+        for name in names:
+            subject = stack.enter_context(started(name, upstream, peers))
+            post = await stack.enter_async_context(client(subject))
+            await post(small(0))
+            table[name]["start to first reply, s"] = time.monotonic() - subject.started
+            table[name]["idle, MB"] = subject.megabytes()
+            running[name] = subject, post
+
+        async def mean(bodies, at_once):
+            spent = dict.fromkeys(names, 0.0)
+            for start in range(0, len(bodies), at_once):
+                for name in names:
+                    spent[name] += await cpu_of(*running[name], bodies[start : start + at_once])
+            return {name: total / len(bodies) for name, total in spent.items()}
+
         first, *turns = [body(messages[:end]) for end in request_ends(messages)[-TURNS - 1 :]]
-        await post(first)
-        figures["long turn, ms"] = await cpu_each(subject, post, turns)
-    return figures
+        await mean([small(-n) for n in range(1, 51)], 50)
+        short = await mean([small(n) for n in range(1, SMALL + 1)], 50)
+        streams = await mean([streamed(CHUNKS, 1, n) for n in range(4)], 1)
+        await mean([first], 1)
+        long = await mean(turns, 10)
+    for name, figures in table.items():
+        figures["small request, ms"], figures["streamed chunk, ms"] = short[name], streams[name] / CHUNKS
+        figures["long turn, ms"] = long[name]
+    return table
 
 
 async def cold(subject, size):
@@ -155,14 +171,11 @@ async def main():
     parts = options.only or ["cpu", "cold", "soak"]
     with started("upstream") as upstream:
         if "cpu" in parts:
-            messages, table = longest(options.transcripts) if options.transcripts else generated(135_000), {}
-            for name in ("bare forwarder", "Graticule", *installed(options.peers)):
-                with started(name, upstream, options.peers) as subject:
-                    table[name] = await costs(subject, messages)
-                print(
-                    f"{name}: {'; '.join(f'{key} {value:.3g}' for key, value in table[name].items())}",
-                    flush=True,
-                )
+            messages = longest(options.transcripts) if options.transcripts else generated(135_000)
+            names = ("bare forwarder", "Graticule", *installed(options.peers))
+            table = await costs(names, upstream, options.peers, messages)
+            for name, figures in table.items():
+                print(f"{name}: {'; '.join(f'{key} {value:.3g}' for key, value in figures.items())}", flush=True)
             if options.plot:
                 plot(table, options.plot)
         if "cold" in parts:
