@@ -175,7 +175,9 @@ async def main():
             names = ("bare forwarder", "Graticule", *installed(options.peers))
             table = await costs(names, upstream, options.peers, messages)
             for name, figures in table.items():
-                print(f"{name}: {'; '.join(f'{key} {value:.3g}' for key, value in figures.items())}", flush=True)
+                print(
+                    f"{name}: {'; '.join(f'{key} {value:.3g}' for key, value in figures.items())}", flush=True
+                )
             if options.plot:
                 plot(table, options.plot)
         if "cold" in parts:

@@ -279,7 +279,7 @@ def test_the_recall_tool_returns_archived_text_in_pages_and_never_leaks(host, pr
         last = prompt(agent, body)[-1]["content"]
         if n == 17:
             return recall(query="vault phrase")
-        handle = re.search(r"\((\w{10})\)", last)[1]
+        handle = re.search(r", (\w{10})\]", last)[1]
         return [
             recall(handle=handle),
             recall(handle=handle, page=2),

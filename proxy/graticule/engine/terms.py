@@ -35,13 +35,17 @@ class Programs:
     def __init__(self, store: Store | None) -> None:
         self._store = store
         self._known: LRU[str, Program] = LRU(256)
+        self._last: tuple[Policy, Program] | None = None
 
     def of(self, policy: Policy) -> Program:
+        if (last := self._last) and last[0] is policy:
+            return last[1]
         source = msgspec.json.encode(policy)
         fingerprint = sha256(source).hexdigest()[:16]
         if (program := self._known.get(fingerprint)) is None:
             stages = pipeline([(plugin, load_stage(plugin)) for plugin in policy.stages])
             self._known.put(fingerprint, program := Program(fingerprint, source, policy.scaled(), stages))
+        self._last = policy, program
         return program
 
     def schedule(self, stints: Sequence[Stint], current: Program) -> list[Terms]:

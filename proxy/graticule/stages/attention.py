@@ -18,7 +18,7 @@ from graticule.stages.gazetteer import Sighting
 from graticule.stages.goal import Goal
 from graticule.stages.ledger import Ledger, has_failed
 from graticule.stages.sources import OUTPUTS, reading_of
-from graticule.stages.usage import Usage
+from graticule.stages.usage import Usage, Use
 
 _CODE = (SPEECH, "source", "diff", "search")
 """Kinds from which any line may be quoted. Of the others, only what stands out is."""
@@ -49,6 +49,7 @@ class Attention:
         self._draft, self._awe, self._now = draft, draft.policy.awe, draft.turn
         self._usage, self._goal = draft.carried(Usage), Goal(draft)
         self._sources: dict[int, _Source] = {}
+        self._names: dict[tuple[Sighting, Use | None], float] = {}
 
     def of_passages(self, extracts: Mapping[str, tuple[int, Passage]]) -> dict[str, Estimate]:
         """Lines that the view or a newer extract already holds count for nothing."""
@@ -65,8 +66,15 @@ class Attention:
         return estimates
 
     def of_name(self, name: str, sighting: Sighting) -> float:
+        use = self._usage.uses.get(name)
+        # The names of one passage mostly share a sighting, and there are thousands.
+        if (score := self._names.get((sighting, use))) is None:
+            score = self._names[sighting, use] = self._name_score(sighting, use)
+        return score
+
+    def _name_score(self, sighting: Sighting, use: Use | None) -> float:
         awe, turn = self._awe, self._draft.item(sighting.positions[-1]).turn
-        if use := self._usage.uses.get(name):
+        if use:
             estimate = attention(awe, awe.weights.action, 1, self._now - max(turn, use.last_turn), use.times)
         else:
             relevance, repeats = _UNUSED_NAME * sighting.salience / ORDINARY, len(sighting.positions) - 1

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from itertools import islice
 from math import sqrt
 
 from graticule.core.draft import Draft
@@ -186,16 +188,20 @@ class Exhibits(dict[int, Exhibit]):
     def _index_entries(self, seen: set[str], allowance: int) -> list[tuple[str, float, int]]:
         """Names with their scores and sources, best value first. Names of one source share its caption."""
         gazetteer = self._draft.carried(Gazetteer)
-        wanted = [
+
+        @cache
+        def open_among(positions: tuple[int, ...]) -> list[int]:
+            return [position for position in reversed(positions) if self._is_open(position)]
+
+        candidates = (
             (name, score, places)
             for (name, sighting), score in zip(gazetteer.sightings.items(), gazetteer.scores, strict=True)
-            if score >= self._floor and name not in seen
-            if (places := [p for p in reversed(sighting.positions) if self._is_open(p)])
-        ][: max(0, allowance) // _CHEAPEST_NAME]
+            if score >= self._floor and name not in seen and (places := open_among(sighting.positions))
+        )
+        wanted = list(islice(candidates, max(0, allowance) // _CHEAPEST_NAME))
         holds = Counter(position for _, _, places in wanted for position in places)
-        entries = [
-            (name, score, max(places, key=lambda p: (p in self, holds[p]))) for name, score, places in wanted
-        ]
+        merits = {position: (position in self, held) for position, held in holds.items()}
+        entries = [(name, score, max(places, key=merits.__getitem__)) for name, score, places in wanted]
         sharers = Counter(position for _, _, position in entries)
 
         def worth(entry: tuple[str, float, int]) -> float:
@@ -215,7 +221,8 @@ class Exhibits(dict[int, Exhibit]):
         return {part for name in found for part in _parts(name)}
 
 
-def _parts(name: str) -> list[str]:
+@lru_cache(maxsize=8192)
+def _parts(name: str) -> tuple[str, ...]:
     """A path or a dotted name also shows its beginnings and its ends."""
     cuts = [index for index, character in enumerate(name) if character in "/."]
-    return [name, *(name[:cut] for cut in cuts), *(name[cut + 1 :] for cut in cuts)]
+    return name, *(name[:cut] for cut in cuts), *(name[cut + 1 :] for cut in cuts)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import heapq
 import re
 from array import array
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from zlib import crc32
@@ -20,6 +19,7 @@ from graticule.stages.usage import Usage
 
 _REMEMBERED = 4000
 _PLACES = 6
+_POSITION = (1 << 32) - 1
 _NOISY = 4
 """In lines that repeat this much, a name is a counter or a timestamp unless someone has used it."""
 _ROUTINE = 0.15
@@ -44,25 +44,21 @@ class Gazetteer:
     sightings: dict[str, Sighting] = field(default_factory=dict)
     """Likeliest to be needed first."""
     scores: tuple[float, ...] = ()
-
-    _lines: array[int] = field(default_factory=lambda: array("Q"), compare=False)
+    lines: array[int] = field(default_factory=lambda: array("Q"))
     """Each line's checksum above its message's position, in order. Far smaller than the lines."""
 
-    def sources_of(self, draft: Draft, lines: Iterable[str]) -> Counter[int]:
+    def sources_of(self, lines: Iterable[str]) -> Counter[int]:
         """Of the messages that these names were last seen in, how many of the lines each may hold."""
-        index, found = self._lines, Counter[int]()
-        if not index:
-            sources = {position for sighting in self.sightings.values() for position in sighting.positions}
-            index[:] = array(
-                "Q", sorted([_checksum(line) | p for p in sources for line in reading_of(draft, p).lines])
-            )
+        index, found = self.lines, []
         for checksum in map(_checksum, lines):
-            start, stop = bisect_left(index, checksum), bisect_left(index, checksum + (1 << 32))
-            found.update(entry - checksum for entry in index[start:stop])
-        return found
+            at = bisect_left(index, checksum)
+            while at < len(index) and index[at] - checksum <= _POSITION:
+                found.append(index[at] - checksum)
+                at += 1
+        return Counter(found)
 
     def updated(
-        self, draft: Draft, arrivals: Iterable[int], score: Callable[[str, Sighting], float]
+        self, draft: Draft, arrivals: Sequence[int], score: Callable[[str, Sighting], float]
     ) -> Gazetteer:
         sightings, used = dict(self.sightings), draft.carried(Usage).uses
         for position in arrivals:
@@ -75,12 +71,20 @@ class Gazetteer:
                     uses = (used[name].times if name in used else 0) - (reading.kind == SPEECH)
                     if uses <= 0 and _is_clutter(reading, passage, name):
                         continue
-                    places, best = sightings.get(name) or ((), 0.0)
+                    places, most = sightings.get(name) or ((), 0.0)
                     if position not in places:
-                        sightings[name] = Sighting((*places[1 - _PLACES :], position), max(best, salience))
+                        sightings[name] = Sighting((*places[1 - _PLACES :], position), max(most, salience))
         scores = {name: score(name, sighting) for name, sighting in sightings.items()}
-        kept = heapq.nlargest(_REMEMBERED, scores, scores.__getitem__)
-        return Gazetteer({name: sightings[name] for name in kept}, tuple(scores[name] for name in kept))
+        best = sorted(scores, key=scores.__getitem__, reverse=True)[:_REMEMBERED]
+        kept = {name: sightings[name] for name in best}
+        sources = {position for sighting in kept.values() for position in sighting.positions}
+        new = sources.intersection(arrivals)
+        old = sources - new
+        lines = [entry for entry in self.lines if entry & _POSITION in old]
+        lines += [
+            _checksum(line) | position for position in new for line in reading_of(draft, position).lines
+        ]
+        return Gazetteer(kept, tuple(map(scores.__getitem__, best)), array("Q", sorted(lines)))
 
 
 def _is_clutter(reading: Reading, passage: Passage, name: str) -> bool:

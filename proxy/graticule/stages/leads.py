@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
@@ -66,21 +67,33 @@ def for_human(draft: Draft, position: int) -> Leads | None:
         lowered = passage.text.casefold()
         return sum([weight for term, weight in wanted if term in lowered]) / passage.noise + 1e-9
 
-    def match(source: int) -> float:
-        """A long text holds many words by chance, so it counts by its best passage."""
+    def match(source: int, least: float) -> float:
+        """A long text holds many words by chance, so it counts by its best passage. Below `least`, by 0."""
         counts = term_counts(draft.history[source])
-        total = sum(weight for term, weight in weights.items() if term in counts)
+        present = [(term, weight) for term, weight in weights.items() if term in counts]
+        total, best = sum([weight for _, weight in present]), 0.0
         if len(counts) < 100 or not total:
             return total
-        present, best = [(term, weight) for term, weight in weights.items() if term in counts], 0.0
-        for passage in reading_of(draft, source).passages:
-            if at_most(passage, present) > best + 2e-9:
+        for passage in reading_of(draft, source).passages if total >= least else ():
+            if at_most(passage, present) > max(least, best + 2e-9):
                 best = max(best, worth(passage))
         return best
 
-    found = sorted(scores, key=lambda p: (-scores[p], -p))[:_CANDIDATES]
-    matches = {p: match(p) for p in found}
-    own = {p: min(scores[p], 1.3 * matches[p]) for p in found}
+    # A few words, one of them rare, ask for something in any language and any mood.
+    asks = bool(_ASKS.search(text[-2000:])) or (
+        len(query) <= _FEW and max(weights.values(), default=0) >= _RARE
+    )
+    cutoff, strongest, own = _CUTOFF if asks else 2 * _CUTOFF, 0.0, {}
+    for source in heapq.nlargest(_CANDIDATES, scores, lambda p: (scores[p], p)):
+        strongest = max(strongest, matched := match(source, least=0.75 * cutoff * strongest))
+        own[source] = min(scores[source], 1.3 * matched)
+    recent = (p for p in in_view - quoted if draft.item(p).turn)
+    # A statement must share several rare words with a message before it counts as being about it.
+    if strongest < (_ENOUGH if asks else 3 * _ENOUGH):
+        return None
+    if any(match(p, least=0.8 * strongest) >= 0.8 * strongest for p in recent):
+        return None
+
     ranked = dict(own)
     for source, score in own.items():
         for neighbour, part in ((source + 1, _NEIGHBOUR), (source - 1, _NEIGHBOUR / 2)):
@@ -90,16 +103,7 @@ def for_human(draft: Draft, position: int) -> Leads | None:
         for result in results_of(draft, source):
             ranked[result] = ranked.get(result, 0) + score
 
-    strongest = max(matches.values(), default=0)
-    # A few words, one of them rare, ask for something in any language and any mood.
-    asks = bool(_ASKS.search(text[-2000:])) or (
-        len(query) <= _FEW and max(weights.values(), default=0) >= _RARE
-    )
-    recent = (p for p in in_view - quoted if draft.item(p).turn)
-    # A statement must share several rare words with a message before it counts as being about it.
-    if strongest < (_ENOUGH if asks else 3 * _ENOUGH) or any(match(p) >= 0.8 * strongest for p in recent):
-        return None
-    least = max(ranked.values()) * (_CUTOFF if asks else 2 * _CUTOFF)
+    least = max(ranked.values()) * cutoff
     order = [p for p in sorted(ranked, key=lambda p: (-ranked[p], -p)) if ranked[p] >= least]
 
     def notable(passage: Passage) -> float:
@@ -128,7 +132,7 @@ def for_model(draft: Draft) -> Leads | None:
         return None
     in_view = [p for p in reversed(draft.visible()) if p != draft.arrived.start and draft.is_whole(p)]
     lines = set(spoken[0].lines)
-    sharing = gazetteer.sources_of(draft, lines) if len(lines) >= _QUOTED_LINES else {}
+    sharing = gazetteer.sources_of(lines) if len(lines) >= _QUOTED_LINES else {}
     if candidates := [position for position, count in sharing.items() if count >= _QUOTED_LINES]:
         lines.difference_update(
             *(reading_of(draft, p).lines & lines for p in in_view if p < draft.arrived.start)

@@ -18,6 +18,8 @@ from graticule.stages.sources import OUTPUTS, reading_of
 _DATE = re.compile(
     r"\d{4}[-/年]\d\d?[-/月]\d\d?|\d\d? [A-Z][a-z]{2,8},? \d{4}|[A-Z][a-z]{2,8} \d\d?(?:st|nd|rd|th)?,? \d{4}"
 )
+_YEAR = re.compile(r"\d{4}")
+"""Far quicker to look for."""
 _DATE_REACH = 60
 _FRAME_TOKENS = 55
 _SHORT = 150
@@ -69,6 +71,11 @@ def _date(draft: Draft, position: int) -> str:
     """The date that opens this message or one shortly before it, as chat logs give them."""
     for earlier in range(position, max(-1, position - _DATE_REACH), -1):
         spoken = draft.label(earlier).voice not in OUTPUTS
-        if spoken and (found := _DATE.search(draft.history[earlier].text, 0, 70)):
-            return found[0] if earlier == position else f"last date given {found[0]}"
+        if spoken and (found := _opening_date(draft.history[earlier].text[:70])):
+            return found if earlier == position else f"last date given {found}"
     return ""
+
+
+def _opening_date(text: str) -> str:
+    found = _YEAR.search(text) and _DATE.search(text)
+    return found[0] if found else ""

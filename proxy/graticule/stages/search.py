@@ -28,18 +28,19 @@ class _Segment:
 
     def __init__(self, positions: frozenset[int]) -> None:
         self.positions = positions
-        self._built: tuple[dict[str, list[int]], dict[int, int]] | None = None
+        self._built: tuple[dict[str, list[int]], dict[int, float]] | None = None
 
-    def built(self, draft: Draft) -> tuple[dict[str, list[int]], dict[int, int]]:
+    def built(self, draft: Draft) -> tuple[dict[str, list[int]], dict[int, float]]:
+        """For each term its positions and counts in turn, and for each position what its length costs."""
         if self._built is None:
             postings: dict[str, list[int]] = {}
-            lengths = {}
+            penalties = {}
             for position in sorted(self.positions):
                 counts = term_counts(draft.history[position])
-                lengths[position] = counts.total()
-                for term in counts:
-                    postings.setdefault(term, []).append(position)
-            self._built = postings, lengths
+                penalties[position] = _K1 * (1 - _B + _B * (counts.total() / _TYPICAL_TERMS) ** 0.5)
+                for term, times in counts.items():
+                    postings.setdefault(term, []).extend((position, times))
+            self._built = postings, penalties
         return self._built
 
 
@@ -61,18 +62,17 @@ class Index:
     def search(self, draft: Draft, query: Iterable[str]) -> tuple[dict[int, float], dict[str, float]]:
         """Each matching message's score, and the weight of each term that was found."""
         built = [segment.built(draft) for segment in self.segments]
-        total = sum(len(lengths) for _, lengths in built)
+        total = sum(len(penalties) for _, penalties in built)
         scores: dict[int, float] = {}
         weights = {}
         for term in query:
-            found = sum(len(postings.get(term, ())) for postings, _ in built)
+            holders = [(postings[term], penalties) for postings, penalties in built if term in postings]
+            found = sum([len(posting) for posting, _ in holders]) // 2
             if not 0 < found <= _COMMON:
                 continue
             weights[term] = weight = log(1 + (total - found + 0.5) / (found + 0.5))
-            for postings, lengths in built:
-                for position in postings.get(term, ()):
-                    times = term_counts(draft.history[position])[term]
-                    norm = 1 - _B + _B * (lengths[position] / _TYPICAL_TERMS) ** 0.5
-                    gain = weight * times * (_K1 + 1) / (times + _K1 * norm)
+            for posting, penalties in holders:
+                for position, times in zip(posting[::2], posting[1::2], strict=True):
+                    gain = weight * times * (_K1 + 1) / (times + penalties[position])
                     scores[position] = scores.get(position, 0) + gain
         return scores, weights

@@ -6,6 +6,7 @@ Leaving a rule out costs little, since the digest still quotes it among the mess
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Set
+from functools import partial
 
 from graticule.core.draft import Draft
 from graticule.distill.words import terms
@@ -21,7 +22,7 @@ def rules_in_force(draft: Draft, said: Iterable[int], skipped: Set[int]) -> Iter
     contested, retracted = set[str](), False
     for position in sorted(said, reverse=True):
         words, score = words_of(draft.history[position]), draft.label(position).rule
-        is_revision = revises(words)
+        is_revision = draft.history[position].memo("revises", partial(revises, words))
         firm = [s for s in rule_sentences(draft, position) if s.score >= max(FIRM, threshold)]
         safe = [s.text for s in firm if s.stands_alone and contested.isdisjoint(terms(s.text))]
         if retracted or is_revision or position in skipped:

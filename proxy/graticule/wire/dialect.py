@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from hashlib import sha256
+from itertools import groupby
 from typing import Any, ClassVar, NamedTuple
 
 from msgspec import Raw
@@ -56,6 +57,7 @@ class Dialect(ABC):
         self._count = count
         self._reader = Reader(self.array, self._first_reading, cached_bytes)
         self._schemas: LRU[bytes, int] = LRU(1000)
+        self._edits: LRU[Hashable, tuple[list[Piece], list[Entry]]] = LRU(cached_bytes // 10)
 
     def parse(self, body: bytes) -> Request:
         opened = self._reader.open(body)
@@ -93,23 +95,16 @@ class Dialect(ABC):
 
     def render(self, request: Request, entries: Sequence[Entry], manner: Manner) -> Rendering:
         """The request as this view has it. Whatever the view leaves alone keeps the client's bytes."""
-        pieces = list(request.pieces[: request.places[0]])
-        for place, group in _by_piece(request, self._arranged(request, entries)):
-            first = group[0]
-            if place == NO_MESSAGE:
-                pieces.append(Piece.of(self.says("user", joined(first.suffix, first.reminder))))
-            elif first.position < manner.signed_from and request.history[first.position].signed_tokens:
-                pieces += map(Piece.of, self._unsigned(request.pieces[place].value()))
-            elif (
-                (len(group) == 1 or all(e.untouched for e in group))
-                and first.untouched
-                and _is_all_of_piece(request, group)
-            ):
-                pieces += request.span(first.position)
+        own, pieces = request.pieces, request.pieces[: request.places[0]]
+        for place, stop, group in _runs(request, self._arranged(request, entries), manner.signed_from):
+            if not group:
+                pieces += own[place:stop]
+            elif place == NO_MESSAGE:
+                pieces.append(Piece.of(self.says("user", joined(group[0].suffix, group[0].reminder))))
+            elif _loses_thinking(request, group[0], manner.signed_from):
+                pieces += map(Piece.of, self._unsigned(own[place].value()))
             else:
-                pieces += map(
-                    Piece.of, self._edited(request, request.pieces[place].value(), group, manner.reminders)
-                )
+                pieces += self._rebuilt_piece(request, place, group, manner.reminders)
         pieces, changes = self._finished(request, entries, pieces)
         return Rendering(self.rebuilt(request, pieces, changes), changes)
 
@@ -176,6 +171,21 @@ class Dialect(ABC):
             return "", [self.says("user", joined(*inside)), *after]
         return joined(*inside), after
 
+    def _rebuilt_piece(
+        self, request: Request, place: int, group: list[Entry], reminders: Reminders
+    ) -> list[Piece]:
+        """Kept, since the digest and each extract are sent again on every turn until the next collection.
+
+        An entry's identity stands for all the history up to it. The cache holds it, so that none is reused.
+        """
+        key = request.pieces.keys[place], reminders, *map(id, group)
+        if (kept := self._edits.get(key)) is None:
+            pieces = list(
+                map(Piece.of, self._edited(request, request.pieces[place].value(), group, reminders))
+            )
+            self._edits.put(key, kept := (pieces, group), sum(500 + 2 * len(piece.data) for piece in pieces))
+        return kept[0]
+
     def _first_reading(self, piece: Piece, index: int) -> tuple[Part, ...]:
         where = f"{self.array}[{index}]"
         return self._read(expect(decode(piece.data, where, 2), dict, where), where)
@@ -209,18 +219,25 @@ def role_of(value: Json, roles: Mapping[str, Role], where: str) -> Role:
     return roles[role]
 
 
-def _by_piece(request: Request, entries: Sequence[Entry]) -> list[tuple[int, list[Entry]]]:
-    groups: list[tuple[int, list[Entry]]] = []
-    for entry in entries:
-        place = NO_MESSAGE if entry.position == NO_MESSAGE else request.places[entry.position]
-        if groups and groups[-1][0] == place:
-            groups[-1][1].append(entry)
+def _runs(request: Request, entries: Sequence[Entry], signed_from: int) -> list[tuple[int, int, list[Entry]]]:
+    """Stretches of pieces that go as they came, and single pieces with the entries to rebuild them from."""
+    places, runs = request.places, list[tuple[int, int, list[Entry]]]()
+    for place, entries_in_it in groupby(
+        entries, lambda e: NO_MESSAGE if e[0] == NO_MESSAGE else places[e[0]]
+    ):
+        group = list(entries_in_it)
+        first, after = group[0].position, group[-1].position + 1
+        stop = places[after] if after < len(places) else len(request.pieces)
+        is_all = stop > place and after - first == len(group) and (first <= 0 or places[first - 1] < place)
+        is_as_it_came = is_all and all([entry.untouched for entry in group])  # noqa: C419 (a list is faster)
+        if not is_as_it_came or (first < signed_from and _loses_thinking(request, group[0], signed_from)):
+            runs.append((place, stop, group))
+        elif runs and not runs[-1][2] and runs[-1][1] == place:
+            runs[-1] = runs[-1][0], stop, []
         else:
-            groups.append((place, [entry]))
-    return groups
+            runs.append((place, stop, []))
+    return runs
 
 
-def _is_all_of_piece(request: Request, group: list[Entry]) -> bool:
-    first = group[0].position
-    around = request.places[max(0, first - 1) : group[-1].position + 2]
-    return around.count(request.places[first]) == len(group)
+def _loses_thinking(request: Request, entry: Entry, signed_from: int) -> bool:
+    return entry.position < signed_from and bool(request.history[entry.position].signed_tokens)

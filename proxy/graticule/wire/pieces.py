@@ -53,8 +53,8 @@ class Pieces(Sequence[Piece]):
     @overload
     def __getitem__(self, index: slice) -> list[Piece]: ...
     def __getitem__(self, index: int | slice) -> Piece | list[Piece]:
-        chosen = range(len(self.keys))[index]
-        return self._piece(chosen) if isinstance(chosen, int) else list(map(self._piece, chosen))
-
-    def _piece(self, n: int) -> Piece:
-        return Piece(self.keys[n], self.source[self.offsets[n] : self.offsets[n + 1] - len(self.separator)])
+        source, keys, offsets, gap = self.source, self.keys, self.offsets, len(self.separator)
+        chosen = range(len(keys))[index]
+        indices = [chosen] if isinstance(chosen, int) else chosen
+        pieces = [Piece(keys[n], source[offsets[n] : offsets[n + 1] - gap]) for n in indices]
+        return pieces[0] if isinstance(chosen, int) else pieces
