@@ -18,7 +18,7 @@ from histories import body, generated, longest, request_ends
 from subjects import installed, started
 
 TURNS, SMALL, CHUNKS = 150, 1000, 500
-STREAMS, CONVERSATIONS = 500, 200
+STREAMS, CONVERSATIONS, COLD_RUNS = 500, 200, 5
 
 
 def small(n):
@@ -181,10 +181,13 @@ async def main():
             if options.plot:
                 plot(table, options.plot)
         if "cold" in parts:
-            for size in (100_000, 1_000_000):
+            runs = {size: [] for size in (100_000, 1_000_000)}
+            for size in [*runs] * COLD_RUNS:
                 with started("Graticule", upstream) as subject:
-                    seconds, megabytes = await cold(subject, size)
-                print(f"a cold history of {size:,} tokens: {seconds:.2f} s, {megabytes:.0f} MB", flush=True)
+                    runs[size].append(await cold(subject, size))
+            for size, figures in runs.items():
+                seconds, megabytes = map(statistics.median, zip(*figures, strict=True))
+                print(f"a cold history of {size:,} tokens: {seconds:.2f} s, {megabytes:.1f} MB", flush=True)
             with started("Graticule", upstream) as subject:
                 p99, sent = await beside_a_cold_one(subject)
             print(f"{sent} small requests beside the larger: p99 {1000 * p99:.0f} ms", flush=True)

@@ -91,7 +91,7 @@ class ScoredQueue(Queue[K]):
     def pop(self) -> tuple[K, int]:
         while True:
             _, stamp, key = heapq.heappop(self._heap)
-            if key in self and self._stamps[key] == stamp:
+            if key in self.sizes and self._stamps[key] == stamp:
                 return key, self.remove(key)
 
 
@@ -130,7 +130,7 @@ class AWE(Generic[K]):
         return self.t1.tokens + self.t2.tokens
 
     def __contains__(self, key: K) -> bool:
-        return key in self.t1 or key in self.t2
+        return key in self.t1.sizes or key in self.t2.sizes
 
     def lists(self) -> Lists[K]:
         return tuple(tuple(queue.sizes.items()) for queue in self._queues)
@@ -157,7 +157,8 @@ class AWE(Generic[K]):
 
     def discard(self, key: K) -> None:
         for queue in self._queues:
-            queue.remove(key)
+            if key in queue.sizes:
+                queue.remove(key)
 
     def _forget(self, size: int) -> None:
         while self.t1.tokens + self.b1.tokens + size > self.capacity:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, TypeVar, cast
 
+from msgspec import Struct
+
 from graticule.core.memos import MEMOS, Memo
 
 T = TypeVar("T")
@@ -41,8 +43,7 @@ class Tier(StrEnum):
     TENURED = "gen-2"
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(Struct, frozen=True, cache_hash=True):
     id: str
     name: str
     arguments: str

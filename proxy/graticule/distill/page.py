@@ -8,6 +8,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from math import ceil
 from typing import Any, NamedTuple
 
 from graticule.distill.skim import Stretch, skim
@@ -88,8 +89,15 @@ class Page:
     def json(self) -> Any:
         return _parsed(self.text)
 
-    def share(self, pattern: re.Pattern[str]) -> float:
-        return sum(1 for line in self.sample if pattern.search(line)) / max(1, len(self.sample))
+    def has_share(self, pattern: re.Pattern[str], least: float) -> bool:
+        """Whether so large a share of the sample matches. It stops reading as soon as that is settled."""
+        needed = max(1, ceil(least * len(self.sample) - 1e-9))
+        spare = len(self.sample) - needed
+        for found in map(pattern.search, self.sample):
+            needed, spare = (needed - 1, spare) if found else (needed, spare - 1)
+            if not needed or spare < 0:
+                break
+        return not needed
 
 
 class Unwrapped(NamedTuple):

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import log2
 
+from msgspec import Struct
+
 from graticule.core.conversation import Count, Message
 from graticule.distill import speech, words
 from graticule.distill.alarms import is_error, is_severe
@@ -32,8 +34,7 @@ _UNREADABLE = re.compile(r"tool_use_error|not (?:found|exist)|no such|denied|exc
 _BLIND_TO_ERRORS = ("search", "listing", "prose")
 
 
-@dataclass(frozen=True, slots=True)
-class Passage:
+class Passage(Struct, frozen=True, gc=False):
     index: int
     first: int
     last: int
@@ -200,7 +201,7 @@ def _pieces(page: Page, spans: list[Span]) -> Iterator[tuple[Span, str, bool]]:
 
 def _noise(text: str, repeats: int) -> float:
     """Repetition of the line, of a character or of words. Shannon entropy would rank them the other way."""
-    runs = sum(run.end() - run.start() for run in _RUN.finditer(text)) / len(text)
     tokens = text.split()
+    runs = sum(run.end() - run.start() for run in _RUN.finditer(text)) / len(text)
     sameness = len(tokens) / len(set(tokens)) / 2 if tokens else 8
     return min(8.0, max(1.0, sameness) + log2(repeats) + 7 * runs)

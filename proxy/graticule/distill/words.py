@@ -28,7 +28,8 @@ _LOOKALIKE = re.compile(r"[\d.]+(?:[kKMGT]i?B?|[mun]?s|it|B)(?:/s|/it)?|[_./-]+|
 """A measure, a ruled line, the start of a sed script."""
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
-_ASCII_WORD = re.compile(r"()([a-z0-9]+)")
+_PAIR = regex.compile(rf"[{_UNSPACED}]")
+_ASCII_WORD = re.compile(r"([a-z0-9]{1,40})[a-z0-9]*")
 _ENDING = re.compile(r"(?<=\w{3})(?:ies|ied|ing|ed|es|e|y|(?<!s)s)$")
 _DOUBLED = re.compile(r"(\w)\1$")
 _STEM = 6
@@ -46,14 +47,16 @@ def names(text: str) -> tuple[str, ...]:
     if "\\" in text and _ESCAPED.search(text):
         # Elsewhere `\new_file` may be a path or a line break, so it gives no name at all.
         text = _ESCAPE.sub(lambda found: found[1] or " ", text)
-    found = dict.fromkeys(word.rstrip("./@-") for word in _CANDIDATE.findall(text))
-    return tuple(word for word in found if len(word) >= 5 and _is_name(word))
+    return tuple(dict.fromkeys(filter(None, map(_name_in, _CANDIDATE.findall(text)))))
 
 
-def _is_name(word: str) -> bool:
-    return bool(_STRUCTURED.search(word)) and not _LOOKALIKE.fullmatch(word)
+@lru_cache(maxsize=16_384)
+def _name_in(candidate: str) -> str:
+    word = candidate.rstrip("./@-")
+    return word if len(word) >= 5 and _STRUCTURED.search(word) and not _LOOKALIKE.fullmatch(word) else ""
 
 
+@lru_cache(maxsize=4096)
 def is_incidental(name: str) -> bool:
     """Whether it is a quantity, a version or a piece of a key: something that means nothing in a list."""
     if _INCIDENTAL.fullmatch(name):
@@ -66,21 +69,30 @@ def is_incidental(name: str) -> bool:
 
 def quotable_lines(text: str) -> tuple[str, ...]:
     """Lines long enough that meeting one twice is no accident, without a line number or code quotes."""
-    bare = (_MARGIN.sub("", line.strip().strip("`")) for line in text.split("\n"))
-    return tuple(line for line in bare if len(line) >= 20)
+    long = [line.strip().strip("`") for line in text.split("\n") if len(line) >= 20]
+    bare = [_MARGIN.sub("", line) if line[:1].isdigit() else line for line in long]
+    return tuple([line for line in bare if len(line) >= 20])
 
 
 def terms(text: str) -> Iterator[str]:
     """Stems for lexical search. Scripts without spaces give pairs of characters instead."""
     text = text.casefold()
-    for run, word in (_ASCII_WORD if text.isascii() else _WORD).findall(text):
-        if run:
-            yield from (run[i : i + 2] for i in range(max(1, len(run) - 1)))
-        elif word not in _FUNCTION_WORDS:
-            yield _stem(word[:40])
+    return filter(None, map(_stem, _ASCII_WORD.findall(text) if text.isascii() else _words(text)))
+
+
+def _words(text: str) -> Iterator[str]:
+    for part in text.split():
+        if part.isascii():
+            yield from _ASCII_WORD.findall(part)
+            continue
+        for run, word in _WORD.findall(part):
+            yield from (run[i : i + 2] for i in range(max(1, len(run) - 1))) if run else (word[:40],)
 
 
 @lru_cache(maxsize=32_768)
 def _stem(word: str) -> str:
     """Cutting to a prefix is a fair stemmer in any language that inflects by suffix."""
-    return _DOUBLED.sub(r"\1", _ENDING.sub("", word)[:_STEM]) if word.isalpha() else word
+    if word in _FUNCTION_WORDS:
+        return ""
+    is_inflected = word.isalpha() and not _PAIR.match(word)
+    return _DOUBLED.sub(r"\1", _ENDING.sub("", word)[:_STEM]) if is_inflected else word

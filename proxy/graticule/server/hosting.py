@@ -56,6 +56,7 @@ def server_for(app: ASGIApp, settings: ServerSettings) -> uvicorn.Server:
         server_header=False,
         date_header=False,
         ws="none",
+        proxy_headers=False,
         timeout_keep_alive=75,
         timeout_graceful_shutdown=settings.drain_timeout + _LAST_WORDS_SECONDS,
     )

@@ -60,7 +60,8 @@ class Attention:
         for key, (position, passage) in sorted(extracts.items(), key=lambda entry: -entry[1][0]):
             novelty = 1.0
             if passage.lines and draft.policy.simplify.aggregate:
-                novelty = sum(line not in covered for line in passage.lines) / len(passage.lines)
+                if not covered.isdisjoint(passage.lines):
+                    novelty = sum(line not in covered for line in passage.lines) / len(passage.lines)
                 covered.update(passage.lines)
             estimates[key] = self._estimate(self._source(position), passage, novelty)
         return estimates
@@ -111,16 +112,19 @@ class Attention:
 
     def _estimate(self, source: _Source, passage: Passage, novelty: float) -> Estimate:
         awe, uses = self._awe, self._usage.uses
-        quotes = [use for line in passage.lines if (use := uses.get(line))]
-        used_at = max((use.last_turn for use in quotes if use.last_turn > source.turn), default=0)
-        asked_for = awe.goal_bonus * self._goal.bearing(source.goal_terms, passage)
+        times = used_at = 0
+        for use in filter(None, map(uses.get, passage.lines)):
+            times = max(times, use.times)
+            used_at = max(used_at, use.last_turn) if use.last_turn > source.turn else used_at
+        asked_for = (
+            awe.goal_bonus * self._goal.bearing(source.goal_terms, passage) if source.goal_terms else 0
+        )
         if not (passage.lines or passage.names or asked_for) and passage.salience < 2 * ORDINARY:
             return Estimate(novelty * self._prior(source, passage), used_at)
-        named = sum(name in uses for name in passage.names) / (1 + len(passage.names))
+        named = sum(map(uses.__contains__, passage.names)) / (1 + len(passage.names))
         brevity = sqrt(30 / max(passage.tokens, 10))
         salience = _salience(source, passage) + asked_for
         relevance = source.relevance * novelty * salience * (1 + 0.8 * named) * brevity
-        times = max((use.times for use in quotes), default=0)
         estimate = attention(awe, self._weight(source, passage), relevance, source.idle_turns, times)
         return Estimate(density(awe, estimate, passage.noise), used_at)
 

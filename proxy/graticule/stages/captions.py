@@ -6,10 +6,9 @@ import re
 
 from graticule.core.conversation import Voice
 from graticule.core.draft import Draft
-from graticule.distill.action import action_of
 from graticule.distill.reading import Passage
 from graticule.stages.ledger import Ledger, has_failed
-from graticule.stages.sources import OUTPUTS, action_behind, reading_of, results_of, written_call
+from graticule.stages.sources import OUTPUTS, action_behind, action_in, reading_of, results_of, written_call
 
 _KEYED = re.compile(r"[\w-]+: (.+)")
 
@@ -47,7 +46,7 @@ def _editing(draft: Draft, position: int) -> str:
     """Names the file that the code below the caption was meant for."""
     message = draft.history[position]
     calls = message.calls or filter(None, [written_call(draft, position)])
-    paths = message.memo("edits", lambda: [path for call in calls for path in action_of(call).changes])
+    paths = [path for call in calls for path in action_in(message, call).changes]
     return f", editing {paths[0].rpartition('/')[2]}" if len(set(paths)) == 1 else ""
 
 

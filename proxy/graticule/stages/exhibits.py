@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import islice
 from math import sqrt
 
@@ -43,6 +43,7 @@ class Exhibits(dict[int, Exhibit]):
         self._draft = draft
         self._floor = draft.policy.awe.min_score
         self._openings: dict[int, int] = {}
+        self._caption = cache(partial(caption, draft))
         self._quoted = {quote.position for quote in draft.carried(Quotes).shown}
 
     def _opening_cost(self, position: int) -> int:
@@ -51,7 +52,7 @@ class Exhibits(dict[int, Exhibit]):
         if position not in self._openings:
             passages = reading_of(self._draft, position).passages
             verdict = sum(passages[index].tokens + GAP_TOKENS for index in self._verdict(position))
-            self._openings[position] = self._draft.count(caption(self._draft, position)) + 4 + verdict
+            self._openings[position] = self._draft.count(self._caption(position)) + 4 + verdict
         return self._openings[position]
 
     def _verdict(self, position: int) -> set[int]:
@@ -165,7 +166,7 @@ class Exhibits(dict[int, Exhibit]):
                 if position not in self:
                     why, verdict = "holds names that are in use", self._verdict(position)
                     self[position] = Exhibit(Resolution.INDEX, why, verdict)
-                    opening = f"{caption(draft, position)}\n{excerpt(reading_of(draft, position), verdict)}"
+                    opening = f"{self._caption(position)}\n{excerpt(reading_of(draft, position), verdict)}"
                     seen.update(part for shown in names(opening) for part in _parts(shown))
                 self[position].names += [name] * (name not in seen)
                 seen.update(_parts(name))
@@ -216,7 +217,7 @@ class Exhibits(dict[int, Exhibit]):
         whole = (p for p in draft.visible() if p not in self)
         passages = [passage for p in whole for passage in reading_of(draft, p).passages]
         passages += [reading_of(draft, p).passages[i] for p, shown in self.items() for i in shown.passages]
-        texts = [state, *(q.text for q in draft.carried(Quotes).shown), *(caption(draft, p) for p in self)]
+        texts = [state, *(q.text for q in draft.carried(Quotes).shown), *map(self._caption, self)]
         found = {name for passage in passages for name in passage.names}.union(names("\n".join(texts)))
         return {part for name in found for part in _parts(name)}
 

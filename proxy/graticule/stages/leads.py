@@ -134,9 +134,9 @@ def for_model(draft: Draft) -> Leads | None:
     lines = set(spoken[0].lines)
     sharing = gazetteer.sources_of(lines) if len(lines) >= _QUOTED_LINES else {}
     if candidates := [position for position, count in sharing.items() if count >= _QUOTED_LINES]:
-        lines.difference_update(
-            *(reading_of(draft, p).lines & lines for p in in_view if p < draft.arrived.start)
-        )
+        for position in (p for p in in_view if p < draft.arrived.start):
+            if len(lines) >= _QUOTED_LINES:
+                lines -= reading_of(draft, position).lines & lines
         count, source = max((len(lines & reading_of(draft, p).lines), p) for p in candidates)
         if count >= _QUOTED_LINES:
             return _read_ahead(draft, source, lines, most)

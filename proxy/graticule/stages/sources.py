@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from graticule.core.conversation import Call, Role, Voice
+from graticule.core.conversation import Call, Message, Role, Voice
 from graticule.core.draft import Draft
 from graticule.core.policy import ToolSettings
 from graticule.distill.action import Action, action_of, call_in_text
@@ -36,7 +36,11 @@ def results_of(draft: Draft, position: int) -> list[int]:
 
 def action_behind(draft: Draft, position: int) -> Action | None:
     call = call_behind(draft, position)
-    return draft.history[position].memo(("action", call), lambda: action_of(call)) if call else None
+    return action_in(draft.history[draft.item(position).exchange], call) if call else None
+
+
+def action_in(message: Message, call: Call) -> Action:
+    return message.memo(("action", call), lambda: action_of(call))
 
 
 def tool_settings(draft: Draft, position: int) -> ToolSettings:

@@ -38,8 +38,8 @@ class Usage:
 
     def last_quoted(self, draft: Draft, position: int) -> int:
         """The last turn that repeated one of this message's lines, or else its own turn."""
-        found = (self.uses.get(line) for line in reading_of(draft, position).lines)
-        return max([draft.item(position).turn, *(use.last_turn for use in found if use)])
+        found = filter(None, map(self.uses.get, reading_of(draft, position).lines))
+        return max([draft.item(position).turn, *(use.last_turn for use in found)])
 
     def last_use(self, draft: Draft, position: int) -> int | None:
         """The last turn that used something which the model can only have learned from here on."""

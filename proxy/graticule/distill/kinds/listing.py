@@ -12,7 +12,7 @@ _GENERATED = re.compile(r"__pycache__|\.pyc$|node_modules|\.git/|\.o$| \.\.?$")
 
 
 def matches(page: Page) -> bool:
-    return not page.exit_code and page.share(_PATH) >= 0.8
+    return not page.exit_code and page.has_share(_PATH, 0.8)
 
 
 def spans(page: Page) -> Iterator[Span]:

@@ -21,7 +21,7 @@ _EXAMPLES = 2
 
 
 def matches(page: Page) -> bool:
-    return page.share(_LEVEL) >= 0.5
+    return page.has_share(_LEVEL, 0.5)
 
 
 def spans(page: Page) -> Iterator[Span]:

@@ -17,7 +17,7 @@ _HEADING = re.compile(r"#{1,6} ")
 def matches(page: Page) -> bool:
     if page.path.endswith((".md", ".rst")):
         return True
-    return not page.exit_code and len(page.text) > 300 and page.share(_SENTENCE) >= 0.6
+    return not page.exit_code and len(page.text) > 300 and page.has_share(_SENTENCE, 0.6)
 
 
 def spans(page: Page) -> Iterator[Span]:

@@ -14,7 +14,7 @@ _DIAGNOSTIC = re.compile(r":\d+(?:: | - )(?:fatal )?(?:error|warning)")
 
 
 def matches(page: Page) -> bool:
-    return page.share(_HIT) >= 0.6 and page.share(_DIAGNOSTIC) < 0.1 and not log.matches(page)
+    return page.has_share(_HIT, 0.6) and not page.has_share(_DIAGNOSTIC, 0.1) and not log.matches(page)
 
 
 def spans(page: Page) -> Iterator[Span]:

@@ -26,7 +26,7 @@ _PROSE_OR_DATA = (".md", ".rst", ".txt", ".log", ".out", ".csv", ".tsv")
 
 def matches(page: Page) -> bool:
     named = "." in page.path.rpartition("/")[2] and not page.path.endswith(_PROSE_OR_DATA)
-    return page.share(_CODE) >= (0.1 if named or page.file_lines else 0.4) or (named and not _is_log(page))
+    return page.has_share(_CODE, 0.1 if named or page.file_lines else 0.4) or (named and not _is_log(page))
 
 
 def _is_log(page: Page) -> bool:
