@@ -10,7 +10,8 @@ demo: .venv/.runtime
 	$(BIN)/graticule demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q -rs -n 2 --ignore tests/clients
+	$(BIN)/python -m compileall -q proxy  # the tests start the program dozens of times
+	$(BIN)/pytest -q -rs -n 3 --dist worksteal --ignore tests/clients
 
 clients: .venv/.dev .clients/.installed
 	$(BIN)/pytest -q tests/clients

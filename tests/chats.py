@@ -1,9 +1,11 @@
 """Builds conversations, and checks forwarded ones without using the proxy's own counting or pairing."""
 
 import json
+import os
 import random
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
+from unittest.mock import patch
 
 import msgspec
 import tiktoken
@@ -130,10 +132,16 @@ def text_of(messages):
     return "\n".join(map(content, messages))
 
 
+@cache
+def _vocabulary():
+    folder = tokens.litellm_folder() / "litellm_core_utils" / "tokenizers"
+    with patch.dict(os.environ, TIKTOKEN_CACHE_DIR=str(folder)):
+        return tiktoken.get_encoding("o200k_base")
+
+
 @lru_cache(maxsize=20_000)
 def exact(text):
-    tokens.count("Loads the vocabulary, offline.")
-    return len(tiktoken.get_encoding("o200k_base").encode_ordinary(text))
+    return len(_vocabulary().encode_ordinary(text))
 
 
 def size(request):

@@ -10,6 +10,7 @@ from pathlib import Path
 from threading import Lock
 
 import tiktoken
+from tiktoken_ext.openai_public import o200k_base  # type: ignore[import-untyped]
 
 _SLICE = 4000
 _SEAM = re.compile(r"(?<=[A-Za-z0-9]) (?=[A-Za-z])|(?<=\n)(?=[A-Za-z])")
@@ -34,12 +35,16 @@ def _encoding() -> tiktoken.Encoding:
         previous = os.environ.get(variable)
         os.environ[variable] = str(litellm_folder() / "litellm_core_utils" / "tokenizers")
         try:
-            return tiktoken.get_encoding("o200k_base")
+            definition = o200k_base()
         finally:
             if previous is None:
                 del os.environ[variable]
             else:
                 os.environ[variable] = previous
+    encoding = tiktoken.Encoding(**definition)
+    # The encoder has its own copy, and this one takes 25 MB.
+    definition["mergeable_ranks"].clear()
+    return encoding
 
 
 def is_exact_for(model: str) -> bool:

@@ -21,9 +21,14 @@ sys.exit(3)
 def started(tmp_path, *arguments, **environment):
     command = [sys.executable, "-m", "graticule", "run", "--data-dir", tmp_path / "data", *arguments]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    return subprocess.Popen(
-        command, env={**os.environ, **environment}, text=True, start_new_session=True, **pipes
-    )
+    # A shell starts background jobs with SIGINT ignored, and children inherit that unless it is handled.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return subprocess.Popen(
+            command, env={**os.environ, **environment}, text=True, start_new_session=True, **pipes
+        )
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def test_a_command_goes_through_the_proxy_to_where_it_would_have_gone(tmp_path, upstream, provider):

@@ -1,5 +1,6 @@
 """One call through the official SDK of each dialect, plain or streamed, giving the reply as plain data."""
 
+import ssl
 from contextlib import contextmanager
 
 import anthropic
@@ -8,14 +9,21 @@ import openai
 from tests.servers import KEY
 
 ERRORS = (openai.APIError, anthropic.APIError)
+_NO_ROOTS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 @contextmanager
 def sdk(dialect, url, *, stream=False, on_event=lambda event: None, **headers):
-    kind, base = (
-        (anthropic.Anthropic, url.removesuffix("/v1")) if dialect == "messages" else (openai.OpenAI, url)
+    library, kind, base = (
+        (anthropic, anthropic.Anthropic, url.removesuffix("/v1"))
+        if dialect == "messages"
+        else (openai, openai.OpenAI, url)
     )
-    with kind(base_url=base, api_key=KEY, max_retries=0, timeout=30, default_headers=headers) as client:
+    # Loading the root certificates, which loopback has no use for, would take longer than the call.
+    http = library.DefaultHttpxClient(verify=_NO_ROOTS)
+    with kind(
+        base_url=base, api_key=KEY, max_retries=0, timeout=30, default_headers=headers, http_client=http
+    ) as client:
         api = client.chat.completions if dialect == "chat" else getattr(client, dialect)
 
         def post(body):

@@ -30,7 +30,7 @@ def test_an_untouched_request_arrives_byte_for_byte_and_a_stream_returns_so(serv
 
 
 @pytest.mark.parametrize("streaming", [False, True])
-def test_a_client_that_hangs_up_cancels_the_upstream_call(serve, upstream, streaming):
+def test_a_client_that_hangs_up_cancels_the_upstream_call(host, upstream, streaming):
     reached, cancelled = threading.Event(), threading.Event()
 
     def script(call):
@@ -43,7 +43,7 @@ def test_a_client_that_hangs_up_cancels_the_upstream_call(serve, upstream, strea
             cancelled.set()
 
     upstream.script = script
-    with serve().connect() as connection:
+    with host().connect() as connection:
         connection.request("POST", "/v1/chat/completions", json.dumps(HELLO))
         assert reached.wait(20)
     assert cancelled.wait(20)
@@ -58,11 +58,10 @@ def test_an_unreachable_upstream_gives_502(tmp_path):
     assert [(r.status, r.json["error"]["code"]) for r in responses] == [(502, "upstream_unreachable")] * 2
 
 
-def test_a_silent_upstream_gives_504(serve, upstream, tmp_path):
-    (config := tmp_path / "config.yaml").write_text("server: {timeout: 0.2}")
+def test_a_silent_upstream_gives_504(host, upstream):
     upstream.script = lambda call: call.connection.recv(1)
 
-    assert serve("--config", config).post(HELLO).status == 504
+    assert host(config="server: {timeout: 0.2}").post(HELLO).status == 504
 
 
 def test_bad_requests_are_refused_in_openais_format_and_the_proxy_carries_on(serve, upstream):
@@ -85,15 +84,15 @@ def test_bad_requests_are_refused_in_openais_format_and_the_proxy_carries_on(ser
     assert proxy.request("GET", "/healthz").json["status"] == "ok"
 
 
-def test_a_compressed_request_is_rewritten(serve, upstream):
-    serve("--budget", 3000).post(gzip.compress(json.dumps(body(agent())).encode()), content_encoding="gzip")
+def test_a_compressed_request_is_rewritten(host, upstream):
+    host(3000).post(gzip.compress(json.dumps(body(agent())).encode()), content_encoding="gzip")
 
     assert "content-encoding" not in upstream.calls[0].headers
     assert size(upstream.calls[0].json) <= 3000
 
 
-def test_headers_override_budget_and_policy_for_one_request(serve, upstream):
-    proxy = serve("--budget", 6000)
+def test_headers_override_budget_and_policy_for_one_request(host, upstream):
+    proxy = host(6000)
     for headers in ({}, {"x_graticule_budget": "2k"}, {"x_graticule_policy": "off"}, {}):
         proxy.post(body(agent()), **headers)
 

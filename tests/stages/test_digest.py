@@ -255,3 +255,12 @@ def test_a_line_that_the_request_asks_for_outlasts_the_code_around_it():
 
     assert owners("Read each part, and then list the owners.") == len(files)
     assert owners("Read each part, and then describe it.") < len(files)
+
+
+def test_files_that_were_read_for_a_step_still_to_come_stay_whole():
+    first, second = chats.source(1, 100), chats.source(2, 30)
+    read = [*step(first, tool="read", path="a.py"), *step(second, tool="read", path="b.py")]
+    acted = [*read[:2], *step(second, command="./check")]
+
+    assert first in Session(6000).seen(agent(turns=8) + read)
+    assert first not in Session(6000).seen(agent(turns=8) + acted)

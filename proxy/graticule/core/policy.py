@@ -179,7 +179,7 @@ class Policy(Settings, frozen=True):
     ] = 1.0
     keep: Annotated[
         Annotated[float, Meta(ge=0.05, le=0.85)], doc("The share of the free room that a collection keeps.")
-    ] = 0.39
+    ] = 0.385
     scale: Annotated[
         Annotated[float, Meta(ge=0.1, le=4)],
         doc("Multiplies `keep`, the TTL and the sizes of extracts and notes together."),

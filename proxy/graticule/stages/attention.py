@@ -14,9 +14,9 @@ from graticule.core.conversation import Tier, Voice
 from graticule.core.draft import Draft
 from graticule.distill.page import ORDINARY
 from graticule.distill.reading import SPEECH, Passage
-from graticule.stages.gazetteer import Sighting
 from graticule.stages.goal import Goal
 from graticule.stages.ledger import Ledger, has_failed
+from graticule.stages.sightings import Sighting
 from graticule.stages.sources import OUTPUTS, reading_of
 from graticule.stages.usage import Usage, Use
 

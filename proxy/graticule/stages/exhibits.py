@@ -196,7 +196,7 @@ class Exhibits(dict[int, Exhibit]):
 
         candidates = (
             (name, score, places)
-            for (name, sighting), score in zip(gazetteer.sightings.items(), gazetteer.scores, strict=True)
+            for (name, sighting), score in zip(gazetteer.sightings, gazetteer.scores, strict=True)
             if score >= self._floor and name not in seen and (places := open_among(sighting.positions))
         )
         wanted = list(islice(candidates, max(0, allowance) // _CHEAPEST_NAME))

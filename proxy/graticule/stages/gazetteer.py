@@ -8,12 +8,12 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 from zlib import crc32
 
 from graticule.core.draft import Draft
 from graticule.distill.reading import SPEECH, Passage, Reading
 from graticule.distill.words import is_incidental
+from graticule.stages.sightings import Sighting, Sightings
 from graticule.stages.sources import reading_of
 from graticule.stages.usage import Usage
 
@@ -33,17 +33,11 @@ _NAMES_IN_A_RUN = 30
 """A run that prints more names than this is listing packages or files, and each matters the less."""
 
 
-class Sighting(NamedTuple):
-    positions: tuple[int, ...]
-    """The latest messages that hold the name, oldest first."""
-    salience: float
-
-
 @dataclass(frozen=True)
 class Gazetteer:
-    sightings: dict[str, Sighting] = field(default_factory=dict)
+    sightings: Sightings = field(default_factory=Sightings)
     """Likeliest to be needed first."""
-    scores: tuple[float, ...] = ()
+    scores: Sequence[float] = ()
     lines: array[int] = field(default_factory=lambda: array("Q"))
     """Each line's checksum above its message's position, in order. Far smaller than the lines."""
 
@@ -76,15 +70,15 @@ class Gazetteer:
                         sightings[name] = Sighting((*places[1 - _PLACES :], position), max(most, salience))
         scores = {name: score(name, sighting) for name, sighting in sightings.items()}
         best = sorted(scores, key=scores.__getitem__, reverse=True)[:_REMEMBERED]
-        kept = {name: sightings[name] for name in best}
-        sources = {position for sighting in kept.values() for position in sighting.positions}
+        kept = Sightings({name: sightings[name] for name in best})
+        sources = set(kept.positions)
         new = sources.intersection(arrivals)
         old = sources - new
         lines = [entry for entry in self.lines if entry & _POSITION in old]
         lines += [
             _checksum(line) | position for position in new for line in reading_of(draft, position).lines
         ]
-        return Gazetteer(kept, tuple(map(scores.__getitem__, best)), array("Q", sorted(lines)))
+        return Gazetteer(kept, array("d", map(scores.__getitem__, best)), array("Q", sorted(lines)))
 
 
 def _is_clutter(reading: Reading, passage: Passage, name: str) -> bool:

@@ -141,25 +141,24 @@ def for_model(draft: Draft) -> Leads | None:
         if count >= _QUOTED_LINES:
             return _read_ahead(draft, source, lines, most)
 
-    names = {name for name in spoken[0].names if name in gazetteer.sightings}
+    seen_in = {name: places for name in spoken[0].names if (places := gazetteer.sightings.positions_of(name))}
     for message in (draft.history[position] for position in in_view):
-        for text in (message.text, *(call.arguments for call in message.calls)) if names else ():
-            names = {name for name in names if name not in text}
+        for text in (message.text, *(call.arguments for call in message.calls)) if seen_in else ():
+            seen_in = {name: places for name, places in seen_in.items() if name not in text}
 
     def worth(passage: Passage) -> float:
-        return passage.salience * len(names.intersection(passage.names)) / passage.noise
+        return passage.salience * len(seen_in.keys() & passage.names) / passage.noise
 
-    places = sorted({gazetteer.sightings[name].positions[-1] for name in names}, reverse=True)
-    sources: list[tuple[int, Worth]] = [(p, worth) for p in places if not draft.is_whole(p)]
+    latest = sorted({places[-1] for places in seen_in.values()}, reverse=True)
+    sources: list[tuple[int, Worth]] = [(p, worth) for p in latest if not draft.is_whole(p)]
     # A name from source or prose needs the lines around it. An id from a record is complete in itself.
-    needs_context = not all(_is_from_record(draft, name) for name in names)
+    needs_context = not all(_is_from_record(draft, *sighting) for sighting in seen_in.items())
     tokens = max(most // 24, _NAMED_TOKENS // 2 * needs_context)
     return Leads(sources, min(most, tokens, _NAMED_TOKENS), "concerns what you just named")
 
 
-def _is_from_record(draft: Draft, name: str) -> bool:
+def _is_from_record(draft: Draft, name: str, places: tuple[int, ...]) -> bool:
     """The arguments of a call are a record too."""
-    places = draft.carried(Gazetteer).sightings[name].positions
     keys = (key for p in places for call in draft.history[p].calls for key, _ in call.fields())
     return any(reading_of(draft, p).kind in _RECORDS for p in places) or name in keys
 

@@ -12,7 +12,7 @@ from graticule.core.draft import Draft
 from graticule.core.edits import Allow, Carry, Edit, Evict, Warn
 from graticule.stages.classify import Requests
 from graticule.stages.ledger import Ledger
-from graticule.stages.sources import tool_settings, unread_cap
+from graticule.stages.sources import action_behind, tool_settings, unread_cap
 from graticule.stages.supplements import Supplements
 from graticule.stages.tenure import Quotes, standing_rules
 from graticule.stages.usage import Usage
@@ -22,6 +22,8 @@ _DIGEST_FRAME = 170
 """The digest's own words: its first marker, its headings and its frames."""
 _WORKING_ROOM = 0.15
 """The share of the room that a collection leaves free if it possibly can."""
+_GATHERED_SHARE, _MOST_GATHERED = 0.75, 2
+"""Of the free room, for files that were read just before the newest. Cutting them has them read again."""
 _PLACED = 2
 """How many of the latest system messages keep their exchange, and so their place among the roles."""
 _DIGITS = re.compile(r"\d+")
@@ -102,10 +104,12 @@ class _Window:
         allowance = kept - capacity if draft.full else int(free * (1 - _WORKING_ROOM)) - capacity
         # Were older exchanges to stay without the newest, the model would take them for the present.
         closed = any(position not in draft.view.entries for position in self.newest)
+        gathered = self._reads_in_a_row() if policy.select.enabled else 0
         for age, exchange in enumerate(reversed(self.older), start=2):
             if exchange[0] in held:
                 continue
             within = max(allowance, kept * 2 // 3) if age <= policy.select.min_turns else allowance
+            within = max(within, int(free * _GATHERED_SHARE)) if age <= gathered else within
             closed = closed or raw + self._cost(exchange) > within
             if closed:
                 yield from self._evict(exchange, "older than the raw window")
@@ -119,6 +123,16 @@ class _Window:
         evidence = capacity - min(capacity // 2, max(0, raw - allowance))
         evidence = min(evidence, left - quotes - int(self.room.size * _WORKING_ROOM / 2))
         yield Carry(Plan(quotes, max(0, evidence), capacity))
+
+    def _reads_in_a_row(self) -> int:
+        """How many of the last exchanges only read files, for a step that is still to come."""
+        count = 0
+        for exchange in (self.newest, *reversed(self.older[-_MOST_GATHERED:])):
+            actions = [action for p in exchange if (action := action_behind(self.draft, p))]
+            if not actions or not all(action.reads and not action.changes for action in actions):
+                break
+            count += 1
+        return count
 
     def _is_spoken(self, position: int) -> bool:
         return self.draft.history[position].role is not Role.SYSTEM
