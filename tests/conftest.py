@@ -1,3 +1,4 @@
+import gc
 import socket
 import warnings
 from contextlib import ExitStack
@@ -21,6 +22,12 @@ _QUIET = {
     "LANGSMITH_TRACING": "false",
     "AWS_EC2_METADATA_DISABLED": "true",
 }
+
+
+def pytest_collection_finish():
+    # Each full collection would otherwise walk all that the SDKs have imported.
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 100)
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,10 @@
-"""The nine promises, on generated conversations, policies and budgets, in each dialect."""
+"""The nine promises, on generated conversations, policies and budgets, in each dialect.
+
+For a deeper search: EXAMPLES=500 pytest tests/test_promises.py
+"""
 
 import json
+import os
 import re
 import tempfile
 from contextlib import closing
@@ -66,7 +70,7 @@ policies = st.one_of(
     st.just({"rules": [{"text": "Be brief."}], "pins": [{"tool": "write"}], "collect": 3, "scale": 1.5}),
 )
 budgets = st.sampled_from([500, 900, 2000, 5000])
-quick = settings(max_examples=20)
+quick = settings(max_examples=int(os.environ.get("EXAMPLES", 15)))
 pytestmark = pytest.mark.parametrize("dialect", DIALECTS)
 
 

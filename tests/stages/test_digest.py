@@ -264,3 +264,11 @@ def test_files_that_were_read_for_a_step_still_to_come_stay_whole():
 
     assert first in Session(6000).seen(agent(turns=8) + read)
     assert first not in Session(6000).seen(agent(turns=8) + acted)
+
+
+def test_no_caption_suggests_that_a_call_printed_nothing_when_it_did():
+    quiet, loud = step("Exit code: 0", command="./quiet"), step("a\nb\nc\nExit code: 0", command="./loud")
+    text = digest(agent(*quiet, *loud, turns=0) + filler(10), awe={"min_score": 1000})
+
+    assert "./quiet → exit 0\n\n" in text
+    assert "./loud → exit 0\n…\n" in text

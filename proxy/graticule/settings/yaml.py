@@ -9,6 +9,7 @@ import codecs
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ _MAX_NODES = 50_000
 _NULL = "tag:yaml.org,2002:null"
 _BOOLEANS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 _WHOLE = re.compile(r"(\d{1,3}(?:[,_ '’\u00a0\u202f]\d{3})+|\d{1,18}(?:\.\d{1,6})?) ?([km]?)", re.IGNORECASE)
+_type_info = cache(types.type_info)
 _PASSWORD = re.compile(r"(?<=://)\S*@")
 
 
@@ -66,7 +68,7 @@ class Document:
     def __init__(self, path: Path, schema: type) -> None:
         self.path = path
         self.lines: dict[str, int] = {}
-        self._root = types.type_info(schema)
+        self._root = _type_info(schema)
         self._nodes = 0
         self.text = _text(path)
         try:

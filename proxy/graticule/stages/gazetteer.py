@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from zlib import crc32
 
 from graticule.core.draft import Draft
+from graticule.distill.page import ORDINARY
 from graticule.distill.reading import SPEECH, Passage, Reading
 from graticule.distill.words import is_incidental
 from graticule.stages.sightings import Sighting, Sightings
@@ -29,6 +30,10 @@ _RECORDS = ("json", "table")
 _RUNS = ("log", "tests", "traceback", "listing")
 _ALTERNATIVES = re.compile(r"[A-Za-z]+(?:/[A-Za-z]+)+")
 """In a sentence, and/or is not a path."""
+_MENTIONED = 0.45
+"""What a name that a file only mentions counts for. Those that it defines say what is in it."""
+_LOCAL = re.compile(r"[a-z]{1,3}\.\w+|/\w+|__\w+__|\d.*")
+"""A method of a throwaway variable and the like, which mean nothing away from their line."""
 _NAMES_IN_A_RUN = 30
 """A run that prints more names than this is listing packages or files, and each matters the less."""
 
@@ -60,6 +65,7 @@ class Gazetteer:
             crowd = max(1, len(reading.names) / _NAMES_IN_A_RUN) if reading.kind in _RUNS else 1
             for passage in reading.passages:
                 salience = passage.salience / passage.noise / crowd
+                salience *= _MENTIONED if _is_body(reading, passage) else 1
                 for name in passage.names:
                     # To write a name is to use it once, which says nothing in its favour.
                     uses = (used[name].times if name in used else 0) - (reading.kind == SPEECH)
@@ -81,8 +87,14 @@ class Gazetteer:
         return Gazetteer(kept, array("d", map(scores.__getitem__, best)), array("Q", sorted(lines)))
 
 
+def _is_body(reading: Reading, passage: Passage) -> bool:
+    return reading.kind == "source" and passage.salience <= ORDINARY
+
+
 def _is_clutter(reading: Reading, passage: Passage, name: str) -> bool:
     if passage.noise > _NOISY or passage.salience <= _ROUTINE:
+        return True
+    if _is_body(reading, passage) and _LOCAL.fullmatch(name):
         return True
     if passage.is_prose and _ALTERNATIVES.fullmatch(name):
         return True

@@ -60,7 +60,9 @@ def _blocks(draft: Draft) -> dict[int, str]:
             source = f"[turn {draft.item(position).turn}] from the user or a tool, it is unclear which"
             blocks[position] = f"{source}\n{quotes[position]}"
         elif position not in quotes and position not in draft.view.entries:
-            text = shown_text(reading_of(draft, position), projection)
+            reading = reading_of(draft, position)
+            # Under a bare caption, the call would seem to have printed nothing.
+            text = shown_text(reading, projection) or "…" * bool(reading.passages)
             blocks[position] = "\n".join(filter(None, (caption(draft, position), text)))
     return blocks
 
