@@ -268,7 +268,8 @@ def test_files_that_were_read_for_a_step_still_to_come_stay_whole():
 
 def test_no_caption_suggests_that_a_call_printed_nothing_when_it_did():
     quiet, loud = step("Exit code: 0", command="./quiet"), step("a\nb\nc\nExit code: 0", command="./loud")
-    text = digest(agent(*quiet, *loud, turns=0) + filler(10), awe={"min_score": 1000})
+    ending = [*quiet, *loud, *step(chats.log(1, 150)), *step(chats.log(2, 150))]
+    text = digest(agent(turns=8) + ending, awe={"min_score": 1000})
 
     assert "./quiet → exit 0\n\n" in text
     assert "./loud → exit 0\n…\n" in text
