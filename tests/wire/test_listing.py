@@ -10,7 +10,7 @@ from graticule.wire.chat import Chat
 from graticule.wire.document import Refusal
 from tests.chats import agent, body, user
 
-HISTORY = agent(turns=25)
+HISTORY = agent(turns=35)
 SPELLINGS = {
     "python": json.dumps,
     "compact": lambda value: json.dumps(value, separators=(",", ":")),
@@ -32,7 +32,7 @@ def warm():
 
 
 @given(
-    st.lists(st.tuples(st.sampled_from(list(SPELLINGS)), st.integers(1, 52), st.integers(0, 99)), max_size=6)
+    st.lists(st.tuples(st.sampled_from(list(SPELLINGS)), st.integers(1, 72), st.integers(0, 140)), max_size=6)
 )
 def test_what_came_before_changes_nothing(requests):
     dialect = warm()
@@ -60,7 +60,7 @@ def test_known_pages_in_another_place_are_not_taken_for_the_history(shape):
 
 @pytest.mark.parametrize("ending", [", ]}", ", 7]}", ', {"role": "user"'])
 def test_a_fault_after_known_pages_gets_the_same_error(ending):
-    data = (json.dumps(body(HISTORY[:48]))[:-2] + ending).encode()
+    data = (json.dumps(body(HISTORY[:64]))[:-2] + ending).encode()
     errors = []
     for dialect in (warm(), Chat(len)):
         with pytest.raises(Refusal) as raised:

@@ -15,7 +15,7 @@ from graticule.settings.routes import Route
 from graticule.store.records import Happening, Record, Row
 from graticule.wire.request import Request
 
-_PAGE, _CACHED_PAGES = 32, 1000
+_PAGE, _CACHED_TOKENS = 32, 10_000_000
 
 
 def bare_record(action: str, dialect: str) -> Record:
@@ -46,7 +46,7 @@ class Rows:
     """Between collections only the last rows change, so the others are kept, a page at a time."""
 
     def __init__(self) -> None:
-        self._pages: LRU[tuple[int, bytes, bytes], tuple[object, list[Row]]] = LRU(_CACHED_PAGES)
+        self._pages: LRU[tuple[int, bytes, bytes], tuple[object, list[Row]]] = LRU(_CACHED_TOKENS)
 
     def __call__(self, request: Request, view: View | None) -> list[Row]:
         """Without a view, nothing was classified or cut."""
@@ -57,15 +57,12 @@ class Rows:
         for start in range(0, len(history), _PAGE):
             messages, items = history[start : start + _PAGE], view.items[start : start + _PAGE]
             entries = list(map(view.entries.get, range(start, start + len(items))))
-            key, sources = (
-                (start, messages[0].key, messages[-1].key),
-                ([m.key for m in messages], items, entries),
-            )
+            key, sources = (start, messages[0].key, messages[-1].key), (messages, items, entries)
             page = self._pages.get(key)
             if page is None or page[0] != sources:
                 page = sources, list(map(_row, messages, items, entries))
                 if len(items) == _PAGE:
-                    self._pages.put(key, page)
+                    self._pages.put(key, page, sum(100 + message.tokens for message in messages))
             rows += page[1]
         return rows
 

@@ -117,10 +117,10 @@ class Batch:
 
     def write(self, db: Connection, caller: str, known: set[bytes]) -> set[bytes]:
         """Returns the keys that were new. The `known` ones are certain to be stored."""
-        new = _missing(db, caller, {key: self.values[key] for key in self.values.keys() - known})
+        new = {key: self.values[key] for key in _missing(db, caller, self.values.keys() - known)}
         pages = (self._listed[key] for key in new if key in self._listed)
-        listed = {body.keys[n][:_KEY]: body.message(n) for body, indices in pages for n in indices}
-        new |= _missing(db, caller, listed)
+        listed = {body.keys[n][:_KEY]: (body, n) for body, indices in pages for n in indices}
+        new |= {key: Body.message(*listed[key]) for key in _missing(db, caller, listed)}
         rows = [(caller, key, _compressed(new[key])) for key in sorted(new)]
         db.executemany("INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO NOTHING", rows)
         return set(new)
@@ -134,10 +134,9 @@ class Batch:
 _compressed = partial(zstd.ZstdCompressor(level=1).compress, mode=zstd.ZstdCompressor.FLUSH_FRAME)
 
 
-def _missing(db: Connection, caller: str, values: dict[bytes, bytes]) -> dict[bytes, bytes]:
-    missing = dict(values)
-    for batch in chunks(list(values), _BATCH):
+def _missing(db: Connection, caller: str, keys: Iterable[bytes]) -> set[bytes]:
+    missing = set(keys)
+    for batch in chunks(list(missing), _BATCH):
         query = f"SELECT key FROM blobs WHERE caller = ? AND key IN ({marks(len(batch))})"
-        for (key,) in db.execute(query, (caller, *batch)):
-            del missing[key]
+        missing.difference_update(key for (key,) in db.execute(query, (caller, *batch)).fetchall())
     return missing

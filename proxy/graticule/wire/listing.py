@@ -17,7 +17,7 @@ from graticule.core.lru import LRU
 from graticule.wire.document import fields_of, without_first_item
 from graticule.wire.pieces import Piece, Pieces
 
-_PAGE = 16
+_PAGE = 32
 _OPENING, _ENDING = 128, 8
 """The bytes by which a page is guessed at, before its hash settles it."""
 _LOOKALIKES = 256
