@@ -135,3 +135,4 @@ def test_claims_show_what_was_replaced_and_what_conflicts(store, inspector, visi
 
     expect(claims.locator(".superseded")).to_have_text("The port is 8080.")
     expect(claims.locator("li").first).to_contain_text(re.compile("7070.*Conflicts with.*9090"))
+    expect(claims).to_contain_text("2 conflicts")

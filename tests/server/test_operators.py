@@ -117,13 +117,14 @@ def test_a_web_page_cannot_read_the_log(host, headers):
 def test_beyond_loopback_the_log_needs_the_admin_token(host, monkeypatch):
     proxy = host(exposed=True)
 
-    def statuses(**headers):
-        return {proxy.request("GET", path, host="proxy.example.com", **headers).status for path in PRIVATE}
+    def statuses(paths=PRIVATE, **headers):
+        return {proxy.request("GET", path, host="proxy.example.com", **headers).status for path in paths}
 
     assert statuses() == {403}
     monkeypatch.setenv("GRATICULE_ADMIN_TOKEN", "open-sesame")
     assert statuses() == statuses(authorization="Basic !") == {401}
-    assert statuses(authorization="Bearer open-sesame") == {200}
+    assert statuses(x_graticule_admin_token="open-sesame") == {200}
+    assert statuses([p for p in PRIVATE if "/memory/" not in p], authorization="Bearer open-sesame") == {200}
     assert statuses(authorization=f"Basic {b64encode(b'me:open-sesame').decode()}") == {200}
     assert proxy.post(HELLO).status == proxy.request("GET", "/healthz").status == 200
 

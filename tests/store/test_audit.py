@@ -70,6 +70,8 @@ def test_the_root_is_that_of_the_recursive_definition():
         ("UPDATE memories SET type = 'fact'", "was altered"),
         ("UPDATE policies SET policy = x'00'", "was altered"),
         ("UPDATE checkpoint SET size = size - 1", "the checkpoint was altered"),
+        ("UPDATE checkpoint SET root = 'x', size = 'y'", "the checkpoint was altered"),
+        ("UPDATE leaves SET digest = 'x', signature = 5 WHERE name = '{id}'", "request {id}: its entry"),
         ("DELETE FROM checkpoint", "no audit log"),
     ],
 )

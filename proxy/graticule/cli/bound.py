@@ -10,7 +10,7 @@ from graticule.cli import options
 from graticule.cli.terminal import say, say_json
 from graticule.core.dilution import attention_bounds
 
-_TOKENS = click.IntRange(0, 10**15)
+_TOKENS = options.TokensType(0, 10**15)
 
 
 @click.command()

@@ -5,6 +5,8 @@ from __future__ import annotations
 import http.client
 import json
 import shlex
+import shutil
+import sys
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,7 +23,7 @@ _COLUMNS = "{:>4}  {:>7}  {:>9}  {:10} {}"
 
 
 @click.command()
-@click.option("--budget", type=click.IntRange(2000), default=12_000, show_default=True, help="In tokens.")
+@click.option("--budget", type=options.TokensType(2000), default=12_000, show_default=True, help="In tokens.")
 @options.data_dir
 def demo(budget: int, data_dir: Path | None) -> None:
     """Drive a scripted agent through the real proxy, and print before and after. Needs no key."""
@@ -53,7 +55,8 @@ def demo(budget: int, data_dir: Path | None) -> None:
     if not any(RULE in (message.get("content") or "") for message in last):
         raise click.ClickException("the rule that the user stated midway was lost")
     where = f" --data-dir {shlex.quote(str(data_dir))}" if data_dir else ""
-    say(f"\nThe rule that the user stated midway is still there. For more: graticule show last{where}")
+    program = "graticule" if shutil.which("graticule") else f"{shlex.quote(sys.executable)} -m graticule"
+    say(f"\nThe rule that the user stated midway is still there. For more: {program} show last{where}")
 
 
 def _post(origin: str, messages: list[Message]) -> dict[str, str]:

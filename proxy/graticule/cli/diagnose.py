@@ -26,7 +26,7 @@ from graticule.settings.routes import Flags, Routes, base_url
 _KEY_VARIABLE = "GRATICULE_API_KEY"
 _LEAST_BUDGET = 500
 _SIZES = (0.5, 2, 4, 8)
-_COUNT = click.IntRange(1)
+_COUNT, _TOKENS = click.IntRange(1), options.TokensType(1)
 _NO_MODEL = (
     "No model was called. This reports only whether the evidence for each answer was present in the prompt, "
     "not what a model would do with it. For that, pass --upstream and --model."
@@ -48,9 +48,9 @@ _LEGEND = (
 @click.option("--seed", type=int, default=0, metavar="N", help="Another seed gives other tasks.")
 @options.policy
 @click.option("--budget", type=options.BudgetType(), default="2000", metavar="N", help="In tokens; 2000.")
-@click.option("--length", type=_COUNT, metavar="N", help="Tokens of a family's history; three budgets.")
+@click.option("--length", type=_TOKENS, metavar="N", help="Tokens of a family's history; three budgets.")
 @click.option(
-    "--size", "sizes", multiple=True, type=_COUNT, metavar="N",
+    "--size", "sizes", multiple=True, type=_TOKENS, metavar="N",
     help="Tokens of the fixed task's history; repeatable; 0.5, 2, 4 and 8 budgets.",
 )  # fmt: skip
 @click.option(
@@ -184,7 +184,7 @@ def _agree_to_spend(plan: Plan, answers: Answers, *, confirmed: bool) -> None:
             trial.run()
     requests, tokens = len(rehearsal.unanswered), sum(rehearsal.unanswered.values())
     click.echo(
-        f"About {requests:,} requests and {tokens:,} prompt tokens to send, and the replies; "
+        f"About {requests:,} request{'s' * (requests != 1)} and {tokens:,} prompt tokens to send, and the replies; "
         f"{len(rehearsal.answered):,} are already answered.",
         err=True,
     )

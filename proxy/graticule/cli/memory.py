@@ -15,49 +15,62 @@ from graticule.engine.notebook import Notebook
 from graticule.settings.routes import Flags, Routes
 from graticule.store.records import caller_id
 
-_caller = click.option(
+_key = click.option(
     "--key",
-    "--tenant",
-    "secret",
     envvar="GRATICULE_KEY",
     metavar="TEXT",
-    help="Whose memory: the client's API key, or the value of its identity header. Also GRATICULE_KEY.",
+    help="Whose memory: the client's key. Also GRATICULE_KEY.",
 )
+_tenant = click.option("--tenant", metavar="NAME", help="Whose memory: the value of the identity header.")
 
 
 def _in_scope(command: Callable[..., None]) -> Callable[..., None]:
     @click.argument("scope")
-    @_caller
+    @_key
+    @_tenant
     @options.config
     @options.data_dir
     @wraps(command)
     def run(
-        scope: str, secret: str | None, config: Path | None, data_dir: Path | None, **arguments: Any
+        scope: str,
+        key: str | None,
+        tenant: str | None,
+        config: Path | None,
+        data_dir: Path | None,
+        **rest: Any,
     ) -> None:
-        command(_notebook(scope, secret, config, data_dir, create=command.__name__ == "add"), **arguments)
+        command(_notebook(scope, key, tenant, config, data_dir, create=command.__name__ == "add"), **rest)
 
     return run
 
 
 def _notebook(
-    scope: str, secret: str | None, config: Path | None, data_dir: Path | None, *, create: bool
+    scope: str,
+    key: str | None,
+    tenant: str | None,
+    config: Path | None,
+    data_dir: Path | None,
+    *,
+    create: bool,
 ) -> Notebook:
-    """Without a key, a scope is meant if only one caller has one of that name."""
+    """Without a key or a tenant, a scope is meant if only one caller has one of that name."""
     store = options.open_store(config, data_dir, create=create)
-    owners = (
-        [caller_id(secret)]
-        if secret is not None
-        else [caller for caller, name in store.scopes() if name == scope]
-    )
+    named = None if key is None and tenant is None else caller_id(key, tenant)
+    known = [(caller, name) for caller, name in store.scopes() if named in (None, caller)]
+    owners = [caller for caller, name in known if name == scope]
     if len(owners) > 1:
         raise click.ClickException(
             f"{len(owners)} callers have a scope named {one_line(scope, 100)}; say whose with --key"
         )
-    if not owners and create:
+    if not owners and not create:
+        others = ", ".join(sorted({name for _, name in known})[:20]) or "none"
+        click.echo(
+            f"This scope is empty. Those with entries{' for this caller' * bool(named)}: {others}.", err=True
+        )
+    elif not owners and not named:
         click.echo("With no --key, this new scope belongs to clients that send no key.", err=True)
-    return Notebook(
-        store, owners[0] if owners else caller_id(None), scope, Routes(Flags(config)).config.memory.cycle_days
-    )
+    caller = owners[0] if owners else named or caller_id(None)
+    return Notebook(store, caller, scope, Routes(Flags(config)).config.memory.cycle_days)
 
 
 @click.group()
@@ -126,27 +139,30 @@ def _print(entries: list[dict[str, Any]]) -> None:
 @click.option(
     "--scope", metavar="NAME", help="A scope of long-term memory, with the requests that drew on it."
 )
-@_caller
+@_key
+@_tenant
 @options.config
 @options.data_dir
 def forget(
     conversation: str | None,
     scope: str | None,
-    secret: str | None,
+    key: str | None,
+    tenant: str | None,
     config: Path | None,
     data_dir: Path | None,
 ) -> None:
     """Remove a CONVERSATION or a scope from the store's files, for good.
 
-    CONVERSATION is its id, or that of one of its requests.
+    CONVERSATION is its id, or that of one of its requests. All of a caller's requests that open with
+    the same messages are one conversation.
     """
     if (conversation is None) == (scope is None):
         raise click.UsageError("name either a conversation or a --scope")
-    if scope is not None:
-        removed = _notebook(scope, secret, config, data_dir, create=False).forget()
-    else:
+    if scope is None:
         store = options.open_store(config, data_dir)
-        removed = store.forget_conversation(options.latest(store, conversation or "").conversation)
-    if not removed:
+        name = options.latest(store, conversation or "").conversation
+        say(f"Forgot the conversation {name}. Requests removed: {store.forget_conversation(name):,}.")
+    elif removed := _notebook(scope, key, tenant, config, data_dir, create=False).forget():
+        say(f"Forgot the scope {scope}. Entries and requests removed: {removed:,}.")
+    else:
         raise click.ClickException("there is no such scope")
-    say(f"Forgot {removed:,} entr{'y' if removed == 1 else 'ies'}.")

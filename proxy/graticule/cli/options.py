@@ -13,6 +13,7 @@ from graticule.cli.terminal import one_line
 from graticule.core.policy import Budget
 from graticule.engine.storage import store_for
 from graticule.settings.routes import Flags, Routes, parse_budget
+from graticule.settings.yaml import whole_number
 from graticule.store.records import Record
 from graticule.store.store import Store
 
@@ -28,6 +29,15 @@ class BudgetType(click.ParamType[Budget]):
             return parse_budget(str(value))
         except ValueError as error:
             self.fail(str(error), param, ctx)
+
+
+class TokensType(click.IntRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            number = whole_number(str(value))
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+        return super().convert(number, param, ctx)
 
 
 PATH = click.Path(path_type=Path)

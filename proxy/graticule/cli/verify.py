@@ -36,7 +36,8 @@ def verify(store: Store, public_key: Path | None, checkpoint: Path | None) -> No
             "this store has no audit log: `store.audit` was never on, or the log was removed"
         )
     key = signing.public_key(public_key or signing.public_path(store.audit_key))
-    result = Verification(store, key, _saved(checkpoint) if checkpoint and checkpoint.exists() else None)
+    earlier = _saved(checkpoint) if checkpoint and checkpoint.exists() else None
+    result = Verification(store, key, earlier)
     if result.problems:
         say("\n".join(result.problems))
         raise SystemExit(1)
@@ -45,6 +46,11 @@ def verify(store: Store, public_key: Path | None, checkpoint: Path | None) -> No
     say(f"Verified {result.covered:,} requests against {size:,} entries with the root {root.hex()}.{older}")
     if checkpoint:
         _write(checkpoint, json.dumps({"size": size, "root": root.hex(), "signature": signature.hex()}))
+        say(
+            f"It extends {checkpoint}."
+            if earlier
+            else f"There was no {checkpoint} to compare with; now there is."
+        )
 
 
 def _saved(path: Path) -> Checkpoint:

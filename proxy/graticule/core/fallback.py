@@ -6,11 +6,12 @@ It runs when a stage fails or leaves the view too large, so it uses nothing that
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import accumulate
 
 from graticule.core.budget import fair_share
 from graticule.core.conversation import MESSAGE_FRAMING, Role, Voice
 from graticule.core.draft import JOINT, Draft
-from graticule.core.edits import Digest, Edit, Evict, Shorten
+from graticule.core.edits import Digest, Edit, Evict, Shorten, Warn
 from graticule.core.marks import clipped, mark
 
 _CLIPPED_TOKENS = 32
@@ -37,10 +38,19 @@ def drop_oldest(draft: Draft) -> Iterator[Edit]:
         yield from _clip(draft, allowance)
     if digest:
         yield Digest(digest, "marks any gap, and quotes the rules")
+    if lost := len(draft.policy.rules) - len(_rules(draft)):
+        yield Warn(f"{lost} of the {len(draft.policy.rules)} standing rules and anchors did not fit")
 
 
 def _rule_tokens(draft: Draft) -> int:
     return sum(draft.count(rule.text) + _CLIPPED_TOKENS for rule in draft.policy.rules)
+
+
+def _rules(draft: Draft) -> list[str]:
+    """The first of the standing rules, as far as they fit in half the room."""
+    rules = [f"Rule: {rule.text}" for rule in draft.policy.rules]
+    sizes = accumulate(draft.count(rule) + 1 for rule in rules)
+    return [rule for rule, size in zip(rules, sizes, strict=True) if size <= draft.room.size // 2]
 
 
 def _is_opening(draft: Draft, position: int) -> bool:
@@ -49,8 +59,7 @@ def _is_opening(draft: Draft, position: int) -> bool:
 
 def _digest(draft: Draft, allowance: int) -> str:
     """A marker, and what fits of the user's messages: rules first, then the newest."""
-    rules = [f"Rule: {rule.text}" for rule in draft.policy.rules]
-    rules *= draft.count("\n".join(rules)) <= draft.room.size // 2
+    rules = _rules(draft)
     gone = (p for p in range(draft.end) if p not in draft.view.entries)
     said = [p for p in gone if draft.label(p).voice is Voice.HUMAN]
     quoted = {}

@@ -151,7 +151,7 @@ class ClaimSettings(Settings, frozen=True):
 
 
 class MemorySettings(Settings, frozen=True):
-    max_tokens: Annotated[Tokens, doc("The most that one message draws in of facts.")] = 400
+    max_tokens: Annotated[Tokens, doc("The most that one message draws in of facts.")] = 600
     promote: Annotated[
         tuple[Literal["rules", "facts"], ...],
         doc("Which of the user's `rules` and `facts` go into the scope."),

@@ -37,10 +37,10 @@ _DECISION = _pattern(
     rf"(?: (?:for (?:the |our )?|as (?:the|our) ){_NOUN}{_END}|{_END})"
 )
 _SWAP = _pattern(rf"{_START}(?:use|switch to) {_VALUE},? (?:instead of|rather than|not) {_VALUE}")
-_FORMER = _pattern(rf"(?:, not|instead of|rather than) {_VALUE}")
+_FORMER = _pattern(rf"(?: not|instead of|rather than) {_VALUE}")
 _STANCE = _pattern(
     rf"{_START}(?:(never|do not|don['’]?t|you (?:must|may|should) (?:not|never)|stop)"
-    r"|always|you (?:can|may|must)(?: now)?|feel free to|it['’]s (?:ok|okay|fine) to) ([^.!;,]{3,160})"
+    r"|always|you (?:can|may|must)(?: now)?|feel free to|it['’]s (?:ok|okay|fine) to) ((?:[^.!;,]|\.(?=\w)){3,160})"
 )
 _UNSURE = _pattern(r"\?|\b(?:if|unless|whether|maybe|might|suppose|assuming|for now|this (?:time|once))\b")
 _VAGUE = frozenset(
@@ -53,7 +53,21 @@ _VAGUE = frozenset(
 _PLAIN = _pattern(
     r"\w+(?:ed|ing|ble|ly)|not|no|so|it|a|ok|okay|fine|good|bad|wrong|right|correct|broken|done|ready|up|down|empty|slow"
 )
-_FILLER = frozenset(terms("again anymore ever always never longer go ahead actually forward"))
+_ASIDE = _pattern(
+    r"\b(?:from now on|going forward|by the way|heads[- ]up|before you (?:go on|continue)|on second thoughts?"
+    r"|i changed my mind|scratch that|go ahead|(?:no|any) longer|any ?more|ever again|after all"
+    r"|(?:instead of|rather than|not) \S+|actually|again|ever|now|instead|also|and|but|so|please|fyi|btw"
+    r"|ok|okay|yes|no|oh|oops|hm|hey|wait|sorry|thanks|note|update|correction|remember|important)\b"
+)
+"""What people say around a statement without narrowing it."""
+_LIMIT = _pattern(r"\W*(?:only|just|except|in|for|on|at|when|while|until|during|provided|as long as)\b")
+_FILLER = _pattern(
+    r"\b(?:the|an?|has|was|been|always|never|again|ever|any ?more|(?:from )?now(?: on)?|going forward)\b"
+)
+_REPORTED = _pattern(
+    r"^\W*(?:why|what|how|(?:can|could) you (?:explain|tell))\b|^[>\"“„«]|\b(?:says?|said|wrote|reads)[:,]"
+)
+_OWN_TERMS = _pattern(r"\b(?:rules?|conventions?|constraints?|preferences?)\b")
 _TEST = re.compile(
     r"^(?P<a>FAILED|PASSED|ERROR) (?P<A>\S+::\S+)|^(?P<B>\S+::\S+) (?P<b>FAILED|PASSED|ERROR)\b"
     r"|^\s*--- (?P<c>FAIL|PASS): (?P<C>\S+)|^(?:test )?(?P<D>[\w:]+(?: \([\w.]+\))?) \.\.\. (?P<d>ok|FAILED|FAIL|ERROR)$"
@@ -67,7 +81,7 @@ class Statement(NamedTuple):
     """Two statements conflict if they have the same subject and different values."""
     value: str
     former: str = ""
-    """A value that it says no longer holds, whatever its subject."""
+    """A value that it says no longer holds."""
     label: str = ""
     """The subject, for a person."""
 
@@ -75,29 +89,38 @@ class Statement(NamedTuple):
 def statement_in(sentence: str, *, is_rule: bool) -> Statement | None:
     if len(sentence) > 400 or _UNSURE.search(sentence):
         return Statement("rule", "", "", label=_label(sentence)) if is_rule else None
-    former = _bare(found[1]) if (found := _FORMER.search(sentence)) else ""
     if renamed := rename_in(sentence):
         return renamed
     if found := _SWAP.search(sentence):
-        return Statement(
-            "rule", _subject(f"use {found[1]}"), ALLOWED, _bare(found[2]), f"use {_bare(found[1])}"
-        )
+        return _stated(found, "rule", f"use {_bare(found[1])}", ALLOWED)
     if found := _DECISION.search(sentence):
-        return Statement(
-            "decision", _subject(found[2] or ""), _bare(found[1]), former, found[2] or _bare(found[1])
-        )
-    if (
-        (found := _STANCE.search(sentence))
-        and (is_rule or not found[1])
-        and len(_subject(found[2]).split()) > 1
-    ):
-        return Statement(
-            "rule", _subject(found[2]), FORBIDDEN if found[1] else ALLOWED, former, found[2].strip()
-        )
+        chosen = _bare(found[1])
+        return _stated(found, "decision", found[2] or "", chosen)._replace(label=found[2] or chosen)
+    if (found := _STANCE.search(sentence)) and (is_rule or not found[1]) and len(set(terms(found[2]))) > 1:
+        return _stated(found, "rule", found[2].strip(), FORBIDDEN if found[1] else ALLOWED)
     if (found := _CHANGE.search(sentence) or _FACT.search(sentence)) and not _PLAIN.fullmatch(found[2]):
-        is_vague = set(terms(found[1])) <= _VAGUE
-        return None if is_vague else Statement("fact", _subject(found[1]), _bare(found[2]), former, found[1])
+        return None if set(terms(found[1])) <= _VAGUE else _stated(found, "fact", found[1], _bare(found[2]))
     return Statement("rule", "", "", label=_label(sentence)) if is_rule else None
+
+
+def _stated(found: re.Match[str], kind: Kind, about: str, value: str) -> Statement:
+    """The rest of the sentence may narrow it, as in `For the frontend, …`, and then belongs to its subject."""
+    sentence = found.string
+    lead, tail = (_ASIDE.sub("", part) for part in (sentence[: found.start()], sentence[found.end() :]))
+    limits = _subject(f"{lead} {tail if _LIMIT.match(tail) else ''}")
+    named = None if limits or value == FORBIDDEN else _FORMER.search(sentence, found.start())
+    former = _bare(named[1]) if named else ""
+    return Statement(kind, _subject(about) and f"{limits} {_subject(about)}".strip(), value, former, about)
+
+
+def is_reported(sentence: str) -> bool:
+    """Whether it quotes or asks about something, and so does not say it."""
+    return bool(_REPORTED.search(sentence))
+
+
+def introduces_material(sentence: str) -> bool:
+    """As in `Summarise this email:`. What follows are somebody else's words."""
+    return sentence.endswith((":", "：")) and not _OWN_TERMS.search(sentence)
 
 
 def rename_in(text: str) -> Statement | None:
@@ -115,16 +138,27 @@ def outcomes_in(text: str) -> Iterator[tuple[Statement, str]]:
 
 
 def supersedes(new: Statement, old: Statement) -> bool:
-    if new.former and old.kind != "outcome":
-        used = old.kind == "rule" and old.value == ALLOWED and old.subject == _subject(f"use {new.former}")
-        if used or old.value == new.former:
+    if new.former and old.kind == "rule":
+        if old.value == ALLOWED and old.subject == _subject(f"use {new.former}"):
             return True
+    elif new.former and new.former == old.value and old.kind != "outcome" and _may_be_one_thing(new, old):
+        return True
     comparable = new.kind == old.kind or {new.kind, old.kind} == {"fact", "decision"}
     return comparable and bool(new.subject) and new.subject == old.subject and new.value != old.value
 
 
+def _may_be_one_thing(new: Statement, old: Statement) -> bool:
+    """Two things often have the same number, and seldom the same name."""
+    if new.kind == "rule" or not (new.subject and old.subject):
+        return any(map(str.isalpha, new.former))
+    fewer, more = sorted((set(new.subject.split()), set(old.subject.split())), key=len)
+    return fewer <= more
+
+
 def _subject(text: str) -> str:
-    return " ".join(sorted(set(terms(text)) - _FILLER))
+    """With its order and its small words, since `from a to b` is not `from b to a`."""
+    words = re.findall(r"[^\W_]+", _FILLER.sub("", text.casefold()))
+    return " ".join(stem for word in words for stem in list(terms(word)) or [word])
 
 
 def _bare(value: str) -> str:

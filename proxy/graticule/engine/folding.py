@@ -16,11 +16,10 @@ from graticule.core.view import Entry, Fate, View
 from graticule.engine.clock import with_alarms
 from graticule.engine.job import Job
 from graticule.engine.journal import Found, Lookup
-from graticule.engine.memory import Contents, Library, promotions
+from graticule.engine.memory import Contents, Library
 from graticule.engine.stretches import Stretch, next_stretch, with_summaries
 from graticule.engine.terms import Program, Programs, continued
 from graticule.stages.classify import Requests, words_of
-from graticule.store.memory import Memory
 from graticule.store.records import JournalEntry
 from graticule.store.store import Store
 from graticule.wire.request import Request
@@ -34,7 +33,6 @@ class Folded:
     collected: bool
     stretch: Stretch | None = None
     used: tuple[str, ...] = ()
-    promoted: tuple[Memory, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,7 @@ class Folding:
             entry = with_summaries(entry, place.lookup, end) if entry.awaited else entry
 
         draft, entry = self._folded(request, entry, program, bound, place.chain, run)
-        used, promoted = list[str](), tuple[Memory, ...]()
+        used = list[str]()
         if job.memory and is_new:
             latest = draft.carried(Requests).latest
             if latest is not None and (latest >= found.point or entry.memory != contents.version[:2]):
@@ -75,13 +73,12 @@ class Folding:
                 entry = replace(entry, cues=(*entry.cues, *cues), memory=contents.version[:2])
                 if cues:
                     draft, entry = self._folded(request, entry, program, bound, place.chain, run)
-            promoted = tuple(promotions(draft, found.point, job.memory.author, now))
 
         collected = entry.collections > (found.earlier.collections if found.earlier else 0)
         stretch = None
         if job.summarises and is_new and collected:
             entry, stretch = next_stretch(entry, draft, place.chain.hash_at())
-        return Folded(draft, entry, program, collected, stretch, tuple(used), promoted)
+        return Folded(draft, entry, program, collected, stretch, tuple(used))
 
     def _folded(
         self, request: Request, entry: JournalEntry, program: Program, bound: Bound, chain: Chain, run: Runner

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from collections.abc import Set as AbstractSet
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,7 @@ from graticule.core.policy import AweSettings
 from graticule.distill.statements import Statement, statement_in, supersedes
 from graticule.distill.words import terms
 from graticule.stages.claims import stated_by_user
+from graticule.stages.classify import words_of
 from graticule.stages.remembered import FACT, WITHDRAWN
 from graticule.store.memory import MAX_CHARACTERS, Memory, MemoryFull, Scope
 from graticule.store.records import StoreError
@@ -32,6 +34,9 @@ _PUBLISHED = AweSettings(cycle_turns=1, cycle_growth=1, use_bonus=0.1)
 _DAY = 86_400
 _BEARING = 0.15
 """The share of a fact's words, weighted by their rarity, that the task must have too."""
+_ASKED = 0.3
+"""What the share of the task's words that a fact has counts for, so that a short question finds a long fact."""
+_SECRET = re.compile(r"\b(?:pass(?:word|phrase|code)|secret|token|key|pin|credentials?)$", re.IGNORECASE)
 
 
 def weight(memory: Memory, now: float, cycle_days: float, relevance: float = 1.0) -> float:
@@ -68,14 +73,16 @@ class Contents:
 
     def search(self, text: str, now: float, cycle_days: float, least: float = 0.0) -> list[Memory]:
         wanted, counts = set(terms(text)), Counter(term for own in self._terms for term in own)
-        scored = []
+
+        def mass(stems: AbstractSet[str]) -> float:
+            return sum(log(1 + len(self.entries) / (counts[stem] or 1)) for stem in sorted(stems))
+
+        scored, asked = [], mass(wanted)
         for memory, own in zip(self.entries, self._terms, strict=True):
-            if shared := own & wanted:
-                part, whole = (
-                    sum(log(1 + len(self.entries) / counts[t]) for t in sorted(ts)) for ts in (shared, own)
-                )
-                if part / whole >= least:
-                    scored.append((weight(memory, now, cycle_days, part / whole), memory))
+            if shared := mass(own & wanted):
+                bearing = max(shared / mass(own), _ASKED * shared / asked)
+                if bearing >= least:
+                    scored.append((weight(memory, now, cycle_days, bearing), memory))
         return [memory for _, memory in sorted(scored, key=lambda pair: -pair[0])]
 
     def drawn(
@@ -123,24 +130,17 @@ class Library:
 
 def promotions(draft: Draft, start: int, author: str, now: float) -> Iterator[Memory]:
     """What the user has said since `start` that the policy keeps. Nothing of a model's or a tool's ever is."""
-    for position in range(start, draft.end) if draft.policy.memory.promote else ():
-        if draft.label(position).voice is Voice.HUMAN:
-            for statement, quote in stated_by_user(draft, position):
-                kind = "rules" if statement.kind == "rule" else "facts"
-                if (
-                    kind in draft.policy.memory.promote
-                    and len(quote) <= MAX_CHARACTERS
-                    and quote.isprintable()
-                ):
-                    by = f"the user of {author}" if author else "the user"
-                    yield Memory(
-                        "anchor" if kind == "rules" else "fact",
-                        quote,
-                        by,
-                        now,
-                        now,
-                        source=draft.history[position].handle,
-                    )
+    by = f"the user of {author}" if author else "the user"
+    for position in range(start, draft.end):
+        message = draft.history[position]
+        # A longer message is mostly pasted, or a client's template.
+        if draft.label(position).voice is not Voice.HUMAN or len(words_of(message)) > MAX_CHARACTERS:
+            continue
+        for statement, quote in stated_by_user(draft, position):
+            is_rule = statement.kind == "rule"
+            wanted = ("rules" if is_rule else "facts") in draft.policy.memory.promote
+            if wanted and quote.isprintable() and (is_rule or not _SECRET.search(statement.label)):
+                yield Memory("anchor" if is_rule else "fact", quote, by, now, now, source=message.handle)
 
 
 def promote(scope: Scope, memories: Sequence[Memory]) -> None:

@@ -17,6 +17,8 @@ from graticule.store.store import Store
 from graticule.wire.document import Refusal
 
 HANDOFF_BUDGET = 4000
+ENTRY_FIELDS = (*Memory.__struct_fields__, "weight")
+_AUTHOR_CHARACTERS = 120
 
 
 def checked_name(name: str, param: str) -> str:
@@ -38,8 +40,11 @@ class Notebook:
             raise Refusal(
                 f"'text' must be a string of 1 to {MAX_CHARACTERS:,} characters.", "text", "invalid_value"
             )
+        if not isinstance(author, str) or len(author) > _AUTHOR_CHARACTERS or not author.isprintable():
+            message = f"'author' must be one line of up to {_AUTHOR_CHARACTERS} characters."
+            raise Refusal(message, "author", "invalid_value")
         now, text = time.time(), text.encode("utf-8", "replace").decode()
-        memory = Memory(kind, text, checked_name(str(author), "author") if author else "", now, now)
+        memory = Memory(kind, text, author, now, now)
         try:
             with self._store.scope(*self._key, writing=True) as scope:
                 return self._shown(scope.add(memory))

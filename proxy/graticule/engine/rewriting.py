@@ -19,10 +19,12 @@ from graticule.engine.fit import Fits, bound_for, scaled
 from graticule.engine.folding import Folded, Folding, Place
 from graticule.engine.job import Job, Rewrite
 from graticule.engine.journal import Found, Journal, Lookup
+from graticule.engine.memory import promotions
 from graticule.engine.rows import Rows, new_record, printable
 from graticule.engine.splices import expanded, offers_recall
 from graticule.engine.thinking import Signatures
-from graticule.store.records import Body, Fit, Happening, JournalEntry, Sent, Transaction
+from graticule.store.memory import Memory
+from graticule.store.records import Body, Fit, Happening, JournalEntry, Promoted, Sent, Transaction
 from graticule.wire.dialect import Dialect, Manner
 from graticule.wire.document import Refusal
 from graticule.wire.pieces import Pieces
@@ -70,6 +72,7 @@ class Rewriting:
         if folded:
             sizes = record.tokens_before, record.tokens_after
             self._writes[place.chain.hash_at()] = replace(folded.entry, fit=fit, sizes=sizes)
+        promoted = self._promoted(folded.draft) if folded else ()
         transaction = Transaction(
             caller=job.caller,
             record=record,
@@ -93,7 +96,7 @@ class Rewriting:
             store_problem=self._lookup.problem,
             stretch=folded.stretch if folded else None,
             used=folded.used if folded else (),
-            promoted=folded.promoted if folded else (),
+            promoted=promoted,
         )
 
     def _terms(self) -> tuple[Place, Fit, Bound]:
@@ -141,6 +144,16 @@ class Rewriting:
             if not self._route.shadow:
                 raise Refusal(self._record.error, "messages", OVERFLOW)
         return None
+
+    def _promoted(self, draft: Draft) -> tuple[Memory, ...]:
+        """Each message is offered once, under whatever policy or budget, or it would undo later changes."""
+        job = self._job
+        if not (job.memory and draft.policy.memory.promote) or self._route.shadow:
+            return ()
+        chain = job.chain(self._request, "promoted", job.memory.scope)
+        found = self._lookup.along(chain, Promoted)
+        self._writes[chain.hash_at()] = Promoted()
+        return () if found.same else tuple(promotions(draft, found.point, job.memory.author, time.time()))
 
     def _policy(self) -> Policy:
         """As it applies to this request."""

@@ -9,7 +9,7 @@ import msgspec
 
 from graticule import signing
 from graticule.store.archive import spellings
-from graticule.store.audit import START, SUBJECTS, Checkpoint, Leaf, checkpoint_in, digest_of
+from graticule.store.audit import START, SUBJECTS, Checkpoint, Leaf, as_bytes, checkpoint_in, digest_of
 from graticule.store.backends import Connection, Mode
 from graticule.store.blobs import Blobs, manifests
 from graticule.store.merkle import Tree
@@ -32,7 +32,10 @@ class Verification:
             rows = db.execute(
                 "SELECT position, kind, name, digest, time, signature FROM leaves ORDER BY position"
             )
-            leaves = [(Leaf(*row[:5]), row[5]) for row in rows]
+            leaves = [
+                (Leaf(position, kind, str(name), as_bytes(digest), time), as_bytes(signature))
+                for position, kind, name, digest, time, signature in rows
+            ]
             self.problems = [
                 *self._log_problems(leaves),
                 *self._row_problems(db, [leaf for leaf, _ in leaves]),

@@ -11,6 +11,9 @@ from graticule.server.client import Client, is_loopback
 from graticule.settings.schema import ServerSettings, UpstreamSettings
 from graticule.wire.document import Refusal
 
+_AS_A_CREDENTIAL = "as a bearer token or a password"
+_BESIDE_THE_KEY = "in x-graticule-admin-token, beside the key of the caller that is meant"
+
 
 class Access:
     def __init__(self, settings: ServerSettings, *, exposed: bool) -> None:
@@ -40,9 +43,13 @@ class Access:
     def to_own_data(self, client: Client) -> None:
         """For routes that reach only what belongs to the caller."""
         if not self._has_key(client) or self._is_foreign(client, own_page=True):
-            self.to_log(client, required=self._exposed)
+            self.to_log(client, required=self._exposed, how=_BESIDE_THE_KEY)
+        is_named = self._settings.identity_header and client.header(self._settings.identity_header)
+        if self._token and _same(client.key or "", self._token) and not (is_named or self._has_key(client)):
+            message = f"The admin token is nobody's key, so it has no memory. Send it {_BESIDE_THE_KEY}."
+            raise Refusal(message, None, "caller_required")
 
-    def to_log(self, client: Client, *, required: bool = True) -> None:
+    def to_log(self, client: Client, *, required: bool = True, how: str = _AS_A_CREDENTIAL) -> None:
         if self._is_foreign(client, own_page=True):
             message = "This is not for other sites, nor under a name that `server.allowed_hosts` lacks."
             raise Refusal(message, None, "forbidden_origin", 403)
@@ -52,12 +59,7 @@ class Access:
             )
             raise Refusal(message, None, "admin_token_required", 403)
         if self._token and required and not any(_same(given, self._token) for given in _tokens(client)):
-            raise Refusal(
-                "This needs the admin token, as a bearer token or a password.",
-                None,
-                "admin_token_required",
-                401,
-            )
+            raise Refusal(f"This needs the admin token, {how}.", None, "admin_token_required", 401)
 
     def _has_key(self, client: Client) -> bool:
         return any(_same(client.key or "", key) for key in self._keys)

@@ -68,7 +68,7 @@ class Client:
     def caller(self, identity_header: str | None) -> str:
         """Whose data this is. The credential itself goes no further than this hash."""
         named = self.header(identity_header) if identity_header else None
-        return caller_id(named or self.key)
+        return caller_id(self.key, named)
 
     async def chunks(self) -> AsyncIterator[bytes]:
         while True:

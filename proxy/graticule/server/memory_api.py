@@ -9,8 +9,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from graticule.engine.notebook import HANDOFF_BUDGET, Notebook, handed_off
+from graticule.engine.notebook import ENTRY_FIELDS, HANDOFF_BUDGET, Notebook, handed_off
 from graticule.engine.restore import Restorer
+from graticule.engine.rows import printable
 from graticule.server.client import Client
 from graticule.settings.live import LiveRoutes
 from graticule.store.store import Store
@@ -30,7 +31,12 @@ def memory_routes(store: Store, routes: LiveRoutes, admit: Callable[[Client], No
         )
 
     def add(request: Request, caller: str, body: Json) -> Response:
-        author = body.get("author") or request.headers.get("x-graticule-agent")
+        if unknown := next((name for name in body if name not in ENTRY_FIELDS), None):
+            name = printable(unknown, 40)
+            raise Refusal(
+                f"An entry has 'type', 'text' and 'author', and no '{name}'.", name, "unknown_field"
+            )
+        author = body.get("author") or request.headers.get("x-graticule-agent", "")
         return JSONResponse(
             notebook(request, caller).add(body.get("type", "fact"), body.get("text"), author), 201
         )
@@ -38,6 +44,11 @@ def memory_routes(store: Store, routes: LiveRoutes, admit: Callable[[Client], No
     def listed(request: Request, caller: str, _: Json) -> Response:
         found = notebook(request, caller).entries(request.query_params.get("q"))
         return JSONResponse({"scope": request.path_params["scope"], "entries": found})
+
+    def search(request: Request, caller: str, body: Json) -> Response:
+        if not request.query_params.get("q"):
+            raise Refusal("A search needs its words in 'q'.", "q", "invalid_value")
+        return listed(request, caller, body)
 
     def delete(request: Request, caller: str, _: Json) -> Response:
         notebook(request, caller).delete(request.path_params["id"])
@@ -75,7 +86,7 @@ def memory_routes(store: Store, routes: LiveRoutes, admit: Callable[[Client], No
     table: list[tuple[str, str, Work]] = [
         ("POST", "memory/{scope}", add),
         ("GET", "memory/{scope}", listed),
-        ("GET", "memory/{scope}/search", listed),
+        ("GET", "memory/{scope}/search", search),
         ("GET", "memory/{scope}/export", listed),
         ("DELETE", "memory/{scope}", forget),
         ("DELETE", "memory/{scope}/{id}", delete),

@@ -60,7 +60,7 @@ class Recorder:
         def remember(store: Store, scope_name: str) -> None:
             with store.scope(job.caller, scope_name, writing=True) as scope:
                 scope.use(rewrite.used, rewrite.record.time)
-                memory.promote(scope, rewrite.promoted)
+                memory.promote(scope, rewrite.promoted if store.keeps_text else ())
 
         if job.memory and not job.route.shadow and (rewrite.used or rewrite.promoted):
             self._submit(partial(remember, scope_name=job.memory.scope))

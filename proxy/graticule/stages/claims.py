@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -15,6 +16,8 @@ from graticule.distill.statements import (
     PASSED,
     Kind,
     Statement,
+    introduces_material,
+    is_reported,
     outcomes_in,
     rename_in,
     statement_in,
@@ -32,6 +35,7 @@ _CARRIED = 1000
 _TESTS_A_RUN = 20
 _READ_CHARACTERS = 200_000
 _SHARE = 0.04
+_LOG_PREFIX = re.compile(r"^.{0,80}?[:\]] (?=(?:the|our|my) )", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,8 +81,10 @@ def claims_in(draft: Draft) -> list[Claim]:
 
 def stated_by_user(draft: Draft, position: int) -> Iterator[tuple[Statement, str]]:
     for sentence in rule_sentences(draft, position):
+        if sentence.score < FIRM and introduces_material(sentence.text):
+            return
         is_rule = sentence.score >= FIRM and sentence.stands_alone
-        if statement := statement_in(sentence.text, is_rule=is_rule):
+        if not is_reported(sentence.text) and (statement := statement_in(sentence.text, is_rule=is_rule)):
             yield statement, sentence.text
 
 
@@ -190,7 +196,8 @@ class _Register:
         for claim in said:
             if (at := lowered.find(f"{claim.subject.casefold()} is ")) >= 0:
                 line = text[text.rfind("\n", 0, at) + 1 :].partition("\n")[0].strip()
-                if (found := statement_in(line, is_rule=False)) and supersedes(found, claim.statement):
+                found = statement_in(_LOG_PREFIX.sub("", line), is_rule=False)
+                if found and supersedes(found, claim.statement):
                     self._add(position, "tool", found, line)
 
     def _add(self, position: int, source: Source, statement: Statement, quote: str, run: bytes = b"") -> None:

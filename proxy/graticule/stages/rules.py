@@ -34,7 +34,7 @@ _IDIOM = re.compile(
 )
 _POLITE = re.compile(r"\b(?:can|could|would|will) (?:you|we)\b|\bplease\b", re.IGNORECASE)
 _FOR_NOW = re.compile(
-    r"\b(?:for (?:now|the moment|today)|this (?:time|once)|right now|yet(?=[.!]?$)|temporarily"
+    r"\b(?:for (?:now|the moment|today)|this (?:time|once)|right now|yet(?=[,;]|[.!]?$)|temporarily"
     r"|(?:for|in|on) (?:this|the next) (?:one|step|turn|run|reply|answer|message|commit))\b",
     re.IGNORECASE,
 )

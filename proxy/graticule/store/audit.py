@@ -46,16 +46,21 @@ class Checkpoint(NamedTuple):
         return f"graticule checkpoint {self.size} {self.root.hex()}".encode()
 
 
+def as_bytes(value: object) -> bytes:
+    """SQLite lets an edit put any type into any column."""
+    return value if isinstance(value, bytes) else ascii(value).encode()
+
+
 def digest_of(row: Sequence[Any]) -> bytes:
-    parts = (value if isinstance(value, bytes) else ascii(value).encode() for value in row)
-    return sha256(b"".join(sha256(part).digest() for part in parts)).digest()
+    return sha256(b"".join(sha256(as_bytes(value)).digest() for value in row)).digest()
 
 
 def checkpoint_in(db: Connection) -> tuple[Checkpoint, Tree] | None:
     if not (row := db.execute("SELECT size, root, signature, peaks FROM checkpoint").fetchone()):
         return None
-    peaks = tuple(row[3][start : start + 32] for start in range(0, len(row[3]), 32))
-    return Checkpoint(*row[:3]), Tree(row[0], peaks)
+    size, (root, signature, joined) = row[0] if isinstance(row[0], int) else 0, map(as_bytes, row[1:])
+    peaks = tuple(joined[start : start + 32] for start in range(0, len(joined), 32))
+    return Checkpoint(size, root, signature), Tree(size, peaks)
 
 
 class Audit:

@@ -20,9 +20,11 @@ class Unavailable(StoreError):
     """The database itself failed: it is full, locked, damaged or out of reach."""
 
 
-def caller_id(secret: str | None) -> str:
+def caller_id(secret: str | None, tenant: str | None = None) -> str:
     """Whose data this is. A credential goes no further than this hash."""
-    return sha256(f"graticule caller {secret!a}".encode()).hexdigest()[:32]
+    # Spelled apart, or a tenant's name would serve as its key.
+    spelling = f"graticule tenant {tenant!a}" if tenant else f"graticule caller {secret!a}"
+    return sha256(spelling.encode()).hexdigest()[:32]
 
 
 class Row(Struct, array_like=True, frozen=True):
@@ -81,7 +83,7 @@ class Record(Struct, kw_only=True):
         events = [
             structs.replace(e, reason="") if e.stage in ("rounds", "fallback") else e for e in self.events
         ]
-        return structs.replace(self, events=events, error=self.error and "(not logged)")
+        return structs.replace(self, events=events, error=self.error and "(its text is not kept)")
 
     def columns(self) -> dict[str, object]:
         """What is also stored outside the JSON, to filter and add up by."""
@@ -167,6 +169,10 @@ class Sent(Struct, frozen=True):
     signed_from: int = 0
     binds: bool = False
     """Whether the provider has shown that it checks."""
+
+
+class Promoted(Struct, frozen=True):
+    """Marks a history whose statements have been offered to a scope of long-term memory."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ import { compact, count, dollars, percent, whole } from "../format.js";
 import { badge, dotted, tile } from "../parts.js";
 
 const BASES = { reported: "from reported usage", mixed: "partly an estimate", estimated: "an estimate" };
-const signed = (amount, text) => h(amount < 0 ? "span.bad" : "span", amount < 0 ? `−${text}` : text);
 
 export function totalTiles(totals) {
   const { requests, inner_rounds, failed, actions } = totals;
@@ -44,11 +43,11 @@ export function costTile(savings) {
   if (!savings) return tile("Input cost saved", "0", "shadow and failed requests save nothing");
   const { dollars: amount, cost_share: share, unpriced } = savings;
   const size = amount ?? share ?? 0;
-  const figure = signed(size, amount === null ? percent(size) : dollars(amount));
+  const figure = h(size < 0 ? "span.bad" : "span", amount === null ? percent(size) : dollars(amount));
   // With some models unpriced, the share covers more requests than the amount does.
   const beside = amount !== null && share !== null && !unpriced.length && ` ${percent(share)}`;
   return tile(
-    size < 0 ? ["Input cost ", badge("loss")] : "Input cost saved",
+    size < 0 ? ["Input cost added ", badge("loss")] : "Input cost saved",
     [figure, h("span.muted.small", beside)],
     dotted(
       savings.caching ? "net of caching" : "no caching reported",

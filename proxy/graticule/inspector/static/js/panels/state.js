@@ -35,7 +35,7 @@ function claimsCard(claims) {
   const byId = new Map(claims.map((claim) => [claim.id, claim]));
   const holds = (id) => byId.get(id)?.replaced_by === null;
   const isDisputing = (claim) => holds(claim.id) && claim.disputes.some(holds);
-  const conflicts = claims.filter(isDisputing);
+  const disputing = claims.filter(isDisputing);
   const related = (verb, ids) =>
     ids.map((id) => byId.get(id)).filter(Boolean).map((other) =>
       hint(`${verb} “${other.quote}” (the ${other.source}, at turn ${other.turn})`),
@@ -56,11 +56,11 @@ function claimsCard(claims) {
     "Claims and conflicts",
     hint(dotted(
       count(claims.length, "claim"),
-      count(conflicts.length, "conflict"),
+      count(claims.flatMap((own) => [...own.replaces, ...own.disputes]).length, "conflict"),
       claims.length > CLAIMS_SHOWN && `${CLAIMS_SHOWN} shown`,
     )),
     items(
-      [...conflicts, ...claims.filter((own) => !isDisputing(own)).reverse()].slice(0, CLAIMS_SHOWN),
+      [...disputing, ...claims.filter((own) => !isDisputing(own)).reverse()].slice(0, CLAIMS_SHOWN),
       claim,
       "No rules, decisions, facts or outcomes have been stated.",
     ),
