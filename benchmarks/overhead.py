@@ -15,7 +15,7 @@ from pathlib import Path
 
 import aiohttp
 from histories import body, generated, longest, request_ends
-from subjects import installed, started
+from subjects import KEY, installed, started
 
 TURNS, SMALL, CHUNKS = 150, 1000, 500
 STREAMS, CONVERSATIONS, COLD_RUNS = 500, 200, 5
@@ -33,7 +33,7 @@ def streamed(chunks, gap, n=0):
 
 @asynccontextmanager
 async def client(subject):
-    headers = {"content-type": "application/json", "authorization": "Bearer key"}
+    headers = {"content-type": "application/json", "authorization": f"Bearer {KEY}"}
     connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=900)
     async with aiohttp.ClientSession(headers=headers, connector=connector, timeout=timeout) as session:
 
@@ -99,6 +99,7 @@ async def cold(subject, size):
     data = body(generated(size))
     async with client(subject) as post:
         await post(small(0))
+        subject.forget_peak()
         idle = subject.megabytes("VmHWM")
         return await post(data), subject.megabytes("VmHWM") - idle
 

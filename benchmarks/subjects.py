@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import secrets
 import socket
 import subprocess
 import sys
@@ -16,6 +17,8 @@ from graticule.tokens import litellm_folder
 
 HERE = Path(__file__).parent
 BUDGET = 32_000
+KEY = f"sk-{secrets.token_hex(32)}"
+"""What the client sends. LiteLLM starts only with a strong key of its own."""
 PEERS = {"CliffCompaction": "cliff", "LiteLLM": "litellm", "Headroom": "headroom"}
 """Each is measured if its program is in a virtual environment of that name, in the folder of peers."""
 
@@ -42,6 +45,10 @@ class Running:
 
     def megabytes(self, field="VmRSS"):
         return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{self.pid}/status").read_text())[1]) / 1024
+
+    def forget_peak(self):
+        """Otherwise the peak of starting up hides any smaller one."""
+        Path(f"/proc/{self.pid}/clear_refs").write_text("5")
 
 
 def _command(name, port, origin, folder, peers):
@@ -79,6 +86,7 @@ def _environment(origin, folder):
     return {
         "PATH": os.environ["PATH"],
         "HOME": str(folder),
+        "LITELLM_MASTER_KEY": KEY,
         "TIKTOKEN_CACHE_DIR": str(litellm_folder() / "litellm_core_utils" / "tokenizers"),
         **{f"LITELLM_LOCAL_{name}": "True" for name in _LOCAL.split()},
         **dict.fromkeys(_SET.split(), "1"),
