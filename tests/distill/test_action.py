@@ -21,6 +21,9 @@ from graticule.distill.action import action_of, call_in_text
         ("awk '$1>a.b' data", [], []),
         ("cat > a.sh <<EOF\nrm b.py\nEOF\ntail -n 20 c.log", ["c.log"], ["a.sh"]),
         ("cp a.py b.py lib/", [], ["lib/a.py", "lib/b.py"]),
+        ("[[ $n > limit ]]; (( n > most ))", [], []),
+        ("(cd sub && make); echo x > a.log", [], ["a.log"]),
+        ("cd sub; cd -; cat a.py", ["a.py"], []),
     ],
 )
 def test_the_files_of_a_shell_command(command, reads, changes):
@@ -55,11 +58,30 @@ def action(tool, **arguments):
         ("rm a.py; echo new > a.py", ["a.py"], []),
         ("git rm --cached a.py", [], []),
         ("rm $OLD *.o", [], []),
+        ("git rm --dry-run a.py; git mv -n b.py c.py; rm -i d.py", [], []),
+        ("test -f a.py && rm a.py || echo absent", [], []),
+        ("test -f a.py && { echo gone; rm a.py; }", [], []),
+        ("if grep -q x a.py; then rm a.py; fi", [], []),
+        ("make || rm a.py", [], []),
+        ("make && rm a.py; rm b.py", [], ["b.py"]),
+        ("make || true\nrm a.py", [], ["a.py"]),
     ],
 )
 def test_the_last_step_decides_whether_a_file_is_gone(command, changes, removes):
     found = action("bash", command=command)
     assert (list(found.changes), list(found.removes)) == (changes, removes)
+
+
+@pytest.mark.parametrize(
+    ("tool", "changes"),
+    [
+        *((name, True) for name in ("MultiEdit", "write_to_file", "mcp__fs__edit_file", "search_replace")),
+        *((name, False) for name in ("credit_check", "dispatch", "create_directory", "create_ticket")),
+    ],
+)
+def test_a_tool_changes_its_file_only_if_its_name_says_so(tool, changes):
+    assert bool(action(tool, file="a.pdf").changes) == changes
+    assert not action(tool, file="a.pdf", dryRun=True).changes
 
 
 def test_calls_are_the_same_only_if_all_but_their_remarks_are():

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from graticule.distill.action import Action
 from graticule.distill.excerpt import best, excerpt
 from graticule.distill.kinds import KINDS
 from graticule.distill.reading import read_output
@@ -12,7 +13,7 @@ from tests import chats
 
 
 def extract(text, kind, tokens=200, path=""):
-    reading = read_output(text, count, path=path)
+    reading = read_output(text, count, action=Action("view", reads=(path,)) if path else None)
     assert reading.kind == kind
     result = excerpt(reading, best(reading, tokens))
     assert count(result) <= tokens + 10
@@ -176,6 +177,9 @@ def test_one_huge_line_keeps_its_error(filler):
         "0 errors, no warnings",
         "a\nb\nc\nexit code 1\nd\ne\nf",
         "def f():\n    raise ValueError('error')",
+        "starting\nProcess exited with code 1\nrestarting\nready",
+        "attempt 1\nexit code: 1\nattempt 2",
+        "docs/a.md:3:<exit_code>2</exit_code>",
         "Failed: 0, Passed: 120",
         "error.py\nmain.py",
         "Error handling guide\n\nRetry twice.",
@@ -188,8 +192,9 @@ def test_no_status_is_claimed_that_the_output_does_not_state(text):
 
 
 def test_a_file_that_begins_with_an_error_was_still_read():
-    assert not read_output("Error: disk full\nretrying", count, path="app.log").failed
-    assert read_output("Error: cannot open app.log", count, path="app.log").failed
+    view = Action("cat app.log", reads=("app.log",))
+    assert not read_output("Error: disk full\nretrying", count, action=view).failed
+    assert read_output("Error: cannot open app.log", count, action=view).failed
 
 
 def test_a_verdict_gives_the_reason_when_the_failure_does_not():

@@ -5,6 +5,10 @@ import re
 
 import pytest
 
+from graticule.core.conversation import Call
+from graticule.distill.action import action_of
+from graticule.distill.reading import read_output
+from graticule.tokens import count
 from tests import chats
 from tests.chats import Session, agent, assistant, content, says, step, text_of, user, work
 
@@ -103,16 +107,85 @@ def test_an_error_that_a_search_found_is_not_its_own():
         (
             "git diff v1 v2",
             "diff --git a/lib/a.py b/lib/a.py",
-            "no change seen since:\n/repo/lib/a.py (turn 1)",
+            "Files read:\n/repo/lib/a.py (turn 1)",
         ),
         ("sed -i s/a/b/ lib/a.py && make", "Exit code: 2", "may have changed:\n/repo/lib/a.py (turn 2)"),
         ("python -c \"open('lib/a.py', 'w')\"", "", "may have changed:\n/repo/lib/a.py (turn 2)"),
         ("git stash", "", "may have changed:\n/repo/lib/a.py (turn 2)"),
+        ("black .", "reformatted lib/a.py\nAll done!", "may have changed:\n/repo/lib/a.py (turn 2)"),
+        ("find . -name '*.py' -delete", "", "may have changed:\n/repo/lib/a.py (turn 2)"),
+        ("ls lib | xargs sed -i s/a/b/", "", "may have changed:\n/repo/lib/a.py (turn 2)"),
+        ("test -f x && rm lib/a.py", "", "may have changed:\n/repo/lib/a.py (turn 2)"),
+        ("rm lib/a.py", "Blocked by a hook.", "may have changed:\n/repo/lib/a.py (turn 2)"),
+        (
+            "rm lib/a.py; ls",
+            "rm: cannot remove 'lib/a.py': Read-only file system\nExit code: 0",
+            "may have changed:\n/repo/lib/a.py (turn 2)",
+        ),
     ],
 )
 def test_the_digest_says_what_became_of_a_file(command, output, state):
     read = step(chats.source(1), tool="read_file", path="/repo/lib/a.py")
     assert state in digest(agent(*read, *step(output, command=command), turns=0) + filler(10))
+
+
+@pytest.mark.parametrize(
+    ("receipt", "listed"),
+    [
+        ("The file src/not_found.py has been updated. Here is what `cat -n` gives:", "Files changed:"),
+        ("OBSERVATION:\nFile created successfully at: src/not_found.py", "Files changed:"),
+        ('{"success": true, "error": null}', "Files changed:"),
+        ("", "Files changed:"),
+        ("Queued for approval.", "Files that may have changed:"),
+        ("The change was not applied.", "Files that may have changed:"),
+        ("patch verification failed: the lines are missing", None),
+        ("No replacement was performed, `updated = 1` did not appear.", None),
+        ("The file has not been read yet.", None),
+        ("Found 3 matches, but only one was expected.", None),
+        ("Permission denied", None),
+        ('{"success": false}', None),
+        ("错误：磁盘已满", None),
+    ],
+)
+def test_a_file_is_listed_as_changed_only_if_the_tool_says_so(receipt, listed):
+    edit = step(receipt, tool="edit_file", path="src/not_found.py", new_text="x = 1")
+    text = digest(agent(*edit, turns=0) + filler(10))
+
+    assert re.findall(r"(.*)\nsrc/not_found.py \(turn 1\)", text) == [listed] * bool(listed)
+    assert listed == "Files changed:" or receipt in text or "success: false" in text
+
+
+@pytest.mark.parametrize(
+    ("call", "output", "read"),
+    [
+        ({"command": "cat a.py b.py"}, "x = 1\ncat: b.py: No such file or directory", ["a.py"]),
+        ({"command": "cat a.py"}, "The user rejected this call.", []),
+        ({"tool": "read_file", "path": "a.py"}, "File does not exist.", []),
+        ({"tool": "spreadsheet_sum", "path": "a.py"}, "12", []),
+    ],
+)
+def test_a_file_is_listed_as_read_only_if_it_was_shown(call, output, read):
+    text = digest(agent(*step(output, **call), turns=0) + filler(10))
+    assert re.findall(r"(\S+) \(turn 1\)", text) == read
+
+
+@pytest.mark.parametrize(
+    ("call", "output", "status"),
+    [
+        ({"tool": "read_file", "path": "job.json"}, '{"exit_code": 3, "output": "old job"}', ""),
+        ({"tool": "read_file", "path": "job.log"}, "=== 1 failed, 22 passed in 2.10s ===", ""),
+        ({"command": "cat job.log"}, "building\nExit code: 3", ""),
+        ({"command": "cat job.log"}, "cat: job.log: Is a directory\nExit code: 1", "exit 1"),
+        ({"command": "cat job.log"}, "<returncode>0</returncode>\nbuilding\nExit code: 3", "exit 0"),
+        ({"command": "./job"}, "building\n\nCommand exited with code 3\n", "exit 3"),
+    ],
+)
+def test_a_status_is_the_calls_own_and_never_that_of_a_file_it_shows(call, output, status):
+    assert read_output(output, count, action=action_of(_call(**call))).status == status
+
+
+def _call(tool="bash", **arguments):
+    return Call("", tool, json.dumps(arguments))
 
 
 def test_a_test_run_never_appears_without_its_outcome():

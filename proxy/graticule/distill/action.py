@@ -19,10 +19,18 @@ _FOLDER_KEYS = ("workdir", "cwd")
 _REMARK_KEY = re.compile(
     r"description|explanation|justification|duration|timeout\w*|yield_time_ms|max_output\w*"
 )
-_CHANGES = re.compile(r"edit(?!or)|write|create|replace|patch|insert|append|save", re.IGNORECASE)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_CHANGE = r"\b(?:over|re|multi)?(?:edit|write|create|replace|patch|insert|append|save)(?:file)?\b"
+_MAY_CHANGE = re.compile(_CHANGE)
+_CHANGES = re.compile(
+    _CHANGE
+    + r"(?: (?:to|in|at|or|and|new|update|apply|tool|(?:file|text|string|content|code|line|block|cell)s?))*$"
+)
+"""On the words of a name. `create_ticket` changes something, but hardly the file that it is given."""
 _REMOVES = re.compile(r"(?:delete|remove)(?:_?file)?", re.IGNORECASE)
-_NOT_THE_FILE = re.compile(r"preview|dry_?run|issue|comment|review", re.IGNORECASE)
-_READS = re.compile(r"read|(?<!p)(?<!re)view|open|cat\b", re.IGNORECASE)
+_NOT_THE_FILE = re.compile(r"preview|dry ?run|issue|comment|review")
+_READS = re.compile(r"\b(?:read|view|open|cat)(?:file)?\b")
+_REHEARSAL_KEY = re.compile(r"dry_?run|preview", re.IGNORECASE)
 _SHELL = re.compile(r"(?:\S*/)?(?:ba|z|da)?sh -\w*c")
 _COMMENTS = re.compile(r"\A(?:#.*\n+)+")
 _PATCHED = re.compile(r"^\*\*\* (Update|Add|Delete) File: (.+)(?:\n\*\*\* Move to: (.+))?", re.MULTILINE)
@@ -54,6 +62,8 @@ class Action:
     """Whether the output is text from elsewhere, whose errors are not the call's own."""
     surveys: bool = False
     """Whether the output lists the changes in the working tree."""
+    runs: bool = True
+    """Whether it may have run a command. If not, an exit code in the output is part of a file."""
     key: bytes = b""
     """Equal for equal calls. The gist cannot serve, because it is cut short."""
 
@@ -75,16 +85,20 @@ def _action(tool: str, fields: Fields) -> Action:
     path = next((value for key, value in fields if _PATH_KEY.fullmatch(key) and "\n" not in value), "")
     command = _command([value for key, value in fields if key in _COMMAND_KEYS])
     rest = [(key, value) for key, value in fields if key not in _COMMAND_KEYS]
+    acts = not any(value == "true" and _REHEARSAL_KEY.fullmatch(key) for key, value in rest)
     if path and len(command.split()) <= 1:
         verb, gist, files = command or tool, " ".join(filter(None, (tool, command, path))), (_normal(path),)
-        if _REMOVES.fullmatch(verb):
+        words = " ".join(_WORD.findall(verb[:200])).lower()
+        if acts and _REMOVES.fullmatch(verb):
             return Action(_one_line(gist), removes=files)
-        if _CHANGES.search(verb) and not _NOT_THE_FILE.search(verb):
-            return Action(_one_line(gist), changes=files)
-        if _READS.search(verb):
+        if acts and _MAY_CHANGE.search(words) and not _NOT_THE_FILE.search(words):
+            if _CHANGES.search(words):
+                return Action(_one_line(gist), changes=files)
+            return Action(_one_line(f"{tool}({_spelled(fields)})"), suspects=files)
+        if _READS.search(words):
             details = _spelled([field for field in rest if field[1] != path])
-            return Action(_one_line(f"{gist} {details}".strip()), reads=files)
-    if patched := _PATCHED.findall("\n".join(value for _, value in fields)):
+            return Action(_one_line(f"{gist} {details}".strip()), reads=files, runs=False)
+    if acts and (patched := _PATCHED.findall("\n".join(value for _, value in fields))):
         return _patch(tool, patched)
     if command:
         return _shell(tool, command, rest)

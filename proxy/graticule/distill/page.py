@@ -20,11 +20,12 @@ _WRAPPER = re.compile(
     re.IGNORECASE,
 )
 _EXIT = re.compile(
-    r"<(?:returncode|exit_code)>(-?\d+)<"
-    r"|^\W{0,3}(?:(?:error: |the )?(?:command|process) )?(?:exit(?:ed with)?|(?:failed|finished|completed) "
-    r"with exit|return)[ _](?:code|status):? (-?\d+)\W{0,3}$",
-    re.IGNORECASE | re.MULTILINE,
+    r"\W{0,3}(?:(?:error: |the )?command )?(?:exit(?:ed with)?|(?:failed|finished|completed) "
+    r"with exit|return)[ _](?:code|status):? (-?\d{1,9})\W{0,3}",
+    re.IGNORECASE,
 )
+_TAGGED_EXIT = re.compile(r"(?:<\w+>[^<]*</\w+>|<\w+>)*<(?:returncode|exit_code)>(-?\d{1,9})<")
+_PREAMBLE_EXIT = re.compile(r"(?:Exit code:|Process exited with code) (-?\d{1,9})")
 _PREAMBLE = re.compile(r"(?:Chunk ID|Wall time|Original token count|Exit code): .*|Process exited .*|Output:")
 _GUTTER = re.compile(r" {0,8}(\d{1,7})(?:\t|→|\| ?|: |:$|$)")
 _STREAMS = ("output", "stdout", "stderr", "content", "text", "result", "error")
@@ -106,21 +107,22 @@ class Unwrapped(NamedTuple):
     siblings: dict[str, Any] | None = None
 
 
-def unwrapped(text: str) -> Unwrapped:
+def unwrapped(text: str, *, has_status: bool = True) -> Unwrapped:
     """Terminal output out of the one-line JSON object that some agents put it in."""
     value = _parsed(text) if text.lstrip().startswith("{") and "\n" not in text.strip() else None
     if isinstance(value, dict):
         streams = [key for key in _STREAMS if type(value.get(key)) is str]
         holder = value["metadata"] if isinstance(value.get("metadata"), dict) else value
-        code = next((holder.pop(key) for key in _EXIT_KEYS if type(holder.get(key)) is int), None)
+        keys = _EXIT_KEYS if has_status else ()
+        code = next((holder.pop(key) for key in keys if type(holder.get(key)) is int), None)
         inner = "\n".join(filter(None, map(value.pop, streams)))
         if streams and (code is not None or ("\n" in inner and len(inner) > 0.7 * len(text))):
             return Unwrapped(inner, code, {k: v for k, v in value.items() if v not in (None, "", [], {})})
     return Unwrapped(text)
 
 
-def page_of(text: str, path: str = "") -> Page:
-    text, code, siblings = unwrapped(text)
+def page_of(text: str, path: str = "", *, has_status: bool = True) -> Page:
+    text, code, siblings = unwrapped(text, has_status=has_status)
     text = _ESCAPE.sub("", text)
     stretches = skim(text)
     if len(stretches) > 1 and len(text) <= _LARGEST_JSON and _parsed(text) is not None:
@@ -133,15 +135,24 @@ def page_of(text: str, path: str = "") -> Page:
             seams.append((len(lines), stretch.line))
         lines += map(_shown, stretch.text.split("\n"))
     preamble = lines.index("Output:") + 1 if "Output:" in lines[:8] else 0
-    # Only at the edges, where a harness writes it: the same words inside a log are about something else.
-    edges = "\n".join(line[:200] for line in lines[: preamble or 3] + lines[-2:])
-    if code is None and (stated := _EXIT.search(edges)):
-        code = int((stated[1] or stated[2])[:12])
-        for index in (0, -1):  # Captions give the status.
-            lines[index] = "" if lines[index] == stated[0].strip() else lines[index]
+    if code is None and has_status:
+        code = _take_exit_code(lines, preamble)
     lines[:preamble] = ["" if _PREAMBLE.fullmatch(line) else line for line in lines[:preamble]]
     _blank_wrappers(lines)
     return Page(lines, code, _strip_gutter(lines), path, tuple(seams), siblings)
+
+
+def _take_exit_code(lines: list[str], preamble: int) -> int | None:
+    """Only where a harness writes it: the same words anywhere else in a log are about something else."""
+    tagged = (_TAGGED_EXIT.match(line[:200].strip()) for line in lines[:3] + lines[-2:])
+    if stated := next(filter(None, (*tagged, *map(_PREAMBLE_EXIT.fullmatch, lines[:preamble]))), None):
+        return int(stated[1])
+    for edge in (range(len(lines))[:3], range(len(lines))[::-1][:3]):
+        index = next((i for i in edge if lines[i].strip() and not _WRAPPER.fullmatch(lines[i].strip())), None)
+        if index is not None and (stated := _EXIT.fullmatch(lines[index])):
+            lines[index] = ""  # Captions give the status.
+            return int(stated[1])
+    return None
 
 
 def _parsed(text: str) -> Any:

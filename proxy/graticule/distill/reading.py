@@ -12,7 +12,8 @@ from math import log2
 from msgspec import Struct
 
 from graticule.core.conversation import Count, Message
-from graticule.distill import speech, words
+from graticule.distill import receipts, speech, words
+from graticule.distill.action import Action
 from graticule.distill.alarms import is_error, is_severe
 from graticule.distill.blocks import blocks
 from graticule.distill.kinds import KINDS, json, tests
@@ -30,7 +31,6 @@ _REFUSAL = re.compile(
     r"<tool_use_error>|error(?:$|:| (?:\w+ing|in|while) .*:)|(?:failed to|could not) |the user doesn't want",
     re.I,
 )
-_UNREADABLE = re.compile(r"tool_use_error|not (?:found|exist)|no such|denied|exceeds|invalid|ENOENT", re.I)
 _BLIND_TO_ERRORS = ("search", "listing", "prose")
 
 
@@ -101,8 +101,8 @@ class Reading:
         return frozenset(passage.index for passage in (self.decisive, *failures, *reasons))
 
 
-def read_output(text: str, count: Count, kind: str | None = None, path: str = "") -> Reading:
-    page = page_of(text, path)
+def read_output(text: str, count: Count, kind: str | None = None, action: Action | None = None) -> Reading:
+    page = _page(text, action)
     kind = kind or next((name for name, reader in KINDS.items() if reader.matches(page)), "log")
     spans = list(KINDS[kind].spans(page)) if kind in KINDS else []
     spans = spans or [Span(a, b, 0.4) for a, b in blocks(page.lines, 0, len(page.lines), 5)]
@@ -111,9 +111,20 @@ def read_output(text: str, count: Count, kind: str | None = None, path: str = ""
     failed = _is_refusal(page) if page.exit_code is None else page.exit_code != 0
     passages = _passages(page, [*json.siblings(page), *sorted(spans, key=lambda span: span.start)], count)
     line_count = page.number(len(page.lines) - 1)
-    return Reading(
-        kind, passages, line_count, page.exit_code, failed or (kind == "tests" and tests.failed(page))
-    )
+    failed = failed or (kind == "tests" and (not action or action.runs) and tests.failed(page))
+    return Reading(kind, passages, line_count, page.exit_code, failed)
+
+
+def _page(text: str, action: Action | None) -> Page:
+    """A file may hold an exit code of its own, which is not the status of the call that shows it."""
+    if not action or not action.reads or action.does_more:
+        return page_of(text)
+    path = action.reads[0] if len(action.reads) == 1 else ""
+    page = page_of(text, path, has_status=action.runs)
+    # A viewer that fails says why.
+    if page.exit_code and page.text.strip() and not receipts.complaints(page.text):
+        return page_of(text, path, has_status=False)
+    return page
 
 
 def read_speech(message: Message, count: Count) -> Reading:
@@ -133,7 +144,7 @@ def _is_refusal(page: Page) -> bool:
     if line.lower().startswith("error:") and not is_error(line):
         return False
     # A file may well begin with an error of its own.
-    return not page.path or page.path.rpartition("/")[2] in line or bool(_UNREADABLE.search(line))
+    return not page.path or page.path.rpartition("/")[2] in line or receipts.is_unreadable(line)
 
 
 def _passages(page: Page, spans: list[Span], count: Count) -> tuple[Passage, ...]:

@@ -6,15 +6,18 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
 
 _LONGEST = 20_000
 _MOST_FILES = 100
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<-? ?(["']?)(\w+)\1(.*)\n(?s:.*?)(?:^\t*\2$|\Z)""", re.MULTILINE)
 _TOKEN = re.compile(
-    r"""#.*|(?P<end>&&|\|\|?|[;\n()]|&(?!>))|(?P<redirect>[\d&]?>>?&?|<+)"""
+    r"""#.*|(?P<test>\[\[ .{0,500}? \]\]|\(\(.{0,500}?\)\))"""
+    r"""|(?P<end>&&|\|\|?|[;\n()]|&(?!>))|(?P<redirect>[\d&]?>>?&?|<+)"""
     r"""|(?P<word>(?:'[^']*'|"(?:[^"\\]|\\.)*+"|\\.|\$\([^()]*\)|[^\s;&|<>()'"\\])++)""",
 )
-_PREFIX = re.compile(r"\w+=.*|sudo|env|time|then|else|do|[{}]", re.DOTALL)
+_PREFIX = re.compile(r"\w+=.*|sudo|env|time|then|else|do|\}", re.DOTALL)
 _PATH = re.compile(r"(?!/dev/|-)[\w./~+@ -]*[^\W\d][\w./+@-]*")
 _COUNT = re.compile(r"\+?\d+\w?")
 _FILE_NAME = re.compile(r"[\w./-]+\.[A-Za-z]\w{0,7}")
@@ -23,6 +26,14 @@ _QUOTED_FILE = re.compile(rf"""["']({_FILE_NAME.pattern})["']""")
 _IN_PLACE = re.compile(r"-[a-zA-Z]{0,3}i(?:\.\w+)?|--in-place.*")
 _VIEWERS = ("cat", "nl", "head", "tail", "less", "bat")
 _SEARCHERS = ("grep", "egrep", "rg", "journalctl")
+_BRANCHES = ("if", "for", "while", "until", "case", "function", "exit", "return", "{")
+_LOUD = (*_VIEWERS, "cd", "pushd", "mkdir", "touch", "echo", "printf", "sed", "rm", "mv", "cp", "tee", "")
+"""Commands that say so when they fail, so that what follows their `&&` ran unless they did."""
+_TESTS = ("test", "[", "!", "false", "cmp", "diff", "which", "command", "pgrep", *_SEARCHERS)
+"""Commands that fail as a matter of course, and in silence."""
+_REHEARSAL = re.compile(r"--dry-run|--help|--version")
+_HESITANT = re.compile(r"-[a-zA-Z]*[inut][a-zA-Z]*|--(?:interactive|no-clobber|update|target-directory).*")
+"""Options of `rm`, `mv` and `cp` under which the operands do not tell what happens."""
 
 
 @dataclass
@@ -40,27 +51,45 @@ class Effects:
     """Whether it lists the changes in the working tree."""
 
 
+class _Step(NamedTuple):
+    """A simple command. Either list may be empty."""
+
+    words: list[str]
+    targets: list[str]
+    """The files that its output goes to."""
+    end: str
+    """The operator after it."""
+
+    @property
+    def ends_list(self) -> bool:
+        return self.end in (";", "\n", "&", "||") and bool(self.words or self.targets)
+
+
 def effects_of(command: str, folder: str = "") -> Effects:
     command = command[:_LONGEST]
     shell = _Shell(folder)
-    for words, targets in _steps(command):
-        shell.run(words, targets)
+    steps = list(_steps(command.rstrip("; \n")))
+    last_list = max((n + 1 for n, step in enumerate(steps[:-1]) if step.ends_list), default=0)
+    for index, step in enumerate(steps):
+        if step.words or step.targets:
+            shell.run(step.words, step.targets)
+        shell.pass_over(step, sets_status=index >= last_list)
     if _WRITES_FILES.search(command):
         shell.effects.suspects += _QUOTED_FILE.findall(command)
     return shell.effects
 
 
-def _steps(command: str) -> Iterator[tuple[list[str], list[str]]]:
-    """The words of each simple command, and the files that its output goes to."""
+def _steps(command: str) -> Iterator[_Step]:
     words: list[str] = []
     targets: list[str] = []
     redirect = ""
     for token in _TOKEN.finditer(_HERE_DOCUMENT.sub(r"\3", command).replace("\\\n", " ") + "\n"):
         word = token[0].strip("'\"")
         if token["end"]:
-            if words or targets:
-                yield words, targets
+            yield _Step(words, targets, token["end"])
             words, targets = [], []
+        elif token["test"]:  # In which > compares.
+            words.append("test")
         elif token["word"] and redirect.endswith(">"):
             targets.append(word)
         elif token["word"] and not redirect and (words or not _PREFIX.fullmatch(word)):
@@ -71,7 +100,28 @@ def _steps(command: str) -> Iterator[tuple[list[str], list[str]]]:
 class _Shell:
     def __init__(self, folder: str) -> None:
         self.effects = Effects()
-        self._folder = folder
+        self._folder = self._last_folder = folder
+        self._outer_folders: list[str] = []
+        self._branched = False
+        """Whether the rest of the command may or may not run."""
+        self._guarded = False
+        """The same for the rest of one `&&` list."""
+        self._alternative = False
+
+    def pass_over(self, step: _Step, *, sets_status: bool) -> None:
+        """Follow the control flow, as far as to know which of the later steps are sure to run."""
+        program = step.words[0] if step.words else ""
+        # After `|| true` the paths join again.
+        self._branched |= program in _BRANCHES or (self._alternative and program not in ("true", ":"))
+        self._alternative = step.end == "||"
+        if step.end == "&&":
+            self._guarded |= program in _TESTS if sets_status else program not in _LOUD
+        elif step.end == "(":
+            self._outer_folders.append(self._folder)
+        elif step.end == ")" and self._outer_folders:
+            self._folder = self._outer_folders.pop()
+        elif step.ends_list and not self._outer_folders:
+            self._guarded = False
 
     def run(self, words: list[str], targets: list[str]) -> None:
         effects = self.effects
@@ -83,8 +133,12 @@ class _Shell:
         effects.does_more |= not views and program != "cd"
         effects.relays &= views or program in ("cd", *_SEARCHERS)
         self._write(targets)
-        if program == "cd":
-            self._folder = self._placed(operands[0]) if operands else "~"
+        if any(map(_REHEARSAL.fullmatch, options)):
+            return
+        if program == "popd" or words == ["cd", "-"]:
+            self._folder, self._last_folder = self._last_folder, self._folder
+        elif program in ("cd", "pushd"):
+            self._folder, self._last_folder = self._placed(operands[0]) if operands else "~", self._folder
         elif views:
             files = operands[program == "sed" :]
             effects.reads += [self._placed(f) for f in files if _is_path(f) and not _COUNT.fullmatch(f)]
@@ -92,11 +146,22 @@ class _Shell:
             self._write(operands[max(1, options.count("-e")) :])
         elif program == "git" and operands:
             self._git(operands[0], operands[1:], arguments)
+        elif program in ("find", "xargs"):
+            self._for_each(arguments)
         else:
-            self._file_command(program, operands)
+            self._file_command(program, operands, options)
 
-    def _file_command(self, program: str, operands: list[str]) -> None:
-        if program in ("rm", "unlink"):
+    def _for_each(self, arguments: list[str]) -> None:
+        """The files are not named, so any that fits the pattern may be among them."""
+        edits = {"sed", "perl"}.intersection(arguments) and any(map(_IN_PLACE.fullmatch, arguments))
+        if edits or {"-delete", "rm", "mv"}.intersection(arguments):
+            patterns = [word for option, word in pairwise(arguments) if option == "-name"]
+            self.effects.suspects += patterns or ["*"]
+
+    def _file_command(self, program: str, operands: list[str], options: list[str]) -> None:
+        if program in ("rm", "mv", "cp") and any(map(_HESITANT.fullmatch, options)):
+            self.effects.suspects += map(self._placed, operands[:_MOST_FILES])
+        elif program in ("rm", "unlink"):
             self._remove(operands)
         elif program == "tee":
             self._write(operands)
@@ -118,7 +183,7 @@ class _Shell:
         elif {"--cached", "--staged", "-b", "-c"}.intersection(arguments):
             return
         elif verb in ("rm", "mv"):
-            self._file_command(verb, operands)
+            self._file_command(verb, operands, [word for word in arguments if word.startswith("-")])
         elif verb in ("checkout", "restore") and files and "." not in files:
             self._write(files)
         elif verb in ("checkout", "restore", "switch", "reset", "stash", "apply", "pull", "merge", "rebase"):
@@ -135,9 +200,11 @@ class _Shell:
             self.effects.removes.append(path)
 
     def _certain(self, words: list[str]) -> list[str]:
-        """The plain paths among these words. A glob only raises a suspicion."""
-        self.effects.suspects += [self._placed(word) for word in words if "*" in word]
-        return [self._placed(word) for word in words[:_MOST_FILES] if _is_path(word)]
+        """The plain paths among these words. A glob, or a step that may not run, only raises a suspicion."""
+        paths = [self._placed(word) for word in words[:_MOST_FILES] if _is_path(word)]
+        unsure = self._branched or self._guarded or self._alternative
+        self.effects.suspects += [self._placed(word) for word in words if "*" in word] + paths * unsure
+        return [] if unsure else paths
 
     def _placed(self, path: str) -> str:
         return posixpath.normpath(path if path.startswith("~") else posixpath.join(self._folder, path))

@@ -16,7 +16,7 @@ from graticule.distill.words import names
 from graticule.stages.attention import Attention
 from graticule.stages.captions import caption, captioned_by
 from graticule.stages.gazetteer import Gazetteer
-from graticule.stages.ledger import Ledger
+from graticule.stages.ledger import Ledger, took_effect
 from graticule.stages.pool import Pool
 from graticule.stages.sources import action_behind, reading_of
 from graticule.stages.tenure import Quotes
@@ -57,7 +57,11 @@ class Exhibits(dict[int, Exhibit]):
 
     def _verdict(self, position: int) -> set[int]:
         """A run that went wrong, and any test run, never appears without the lines that say how it went."""
-        reading = reading_of(self._draft, position)
+        reading, action = reading_of(self._draft, position), action_behind(self._draft, position)
+        is_edit = action and (action.changes or action.removes) and not action.does_more
+        if action and is_edit and not reading.verdict and not took_effect(self._draft, position, action):
+            # Under a bare caption, an edit would seem to have been made.
+            return {passage.index for passage in reading.passages[:1]}
         unsure = reading.exit_code is None and reading.kind == "log"
         telling = reading.failed or unsure or reading.kind in ("tests", "traceback")
         return set(reading.verdict) if telling else set()
@@ -111,7 +115,7 @@ class Exhibits(dict[int, Exhibit]):
         if position in self or position in self._quoted or position in self._draft.view.entries:
             return 0
         reading = reading_of(self._draft, position)
-        passages = set(reading.verdict)
+        passages = self._verdict(position) | reading.verdict
         extra = sum(reading.passages[i].tokens + GAP_TOKENS for i in passages - self._verdict(position))
         cost = self._opening_cost(position) + extra
         if cost > allowance:

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from graticule.core.draft import Draft
+from graticule.distill import receipts
 from graticule.distill.action import Action
 from graticule.distill.files import File, Files
 from graticule.distill.kinds.diff import changed_paths
@@ -20,7 +21,7 @@ _TITLES = _CHANGED, _REMOVED, _DOUBTED, _READ = (
     "Files changed:",
     "Files removed:",
     "Files that may have changed:",
-    "Files read, with no change seen since:",
+    "Files read:",
 )
 
 
@@ -52,11 +53,10 @@ class Ledger:
                 position, old.runs + 1, old.failures + failed, old.unknown + unknown
             )
             _record_changes(files, draft, position, action)
-            for path in () if failed else action.reads:
-                if path not in action.removes:
-                    gone = old.runs > 0 and old.position not in draft.view.entries
-                    rereads += gone and not files.of(path).is_stale
-                    files.note(path, read=position, removed=False)
+            for path in () if failed else _files_shown(draft, position, action):
+                gone = old.runs > 0 and old.position not in draft.view.entries
+                rereads += gone and not files.of(path).is_stale
+                files.note(path, read=position, removed=False)
         return Ledger(draft.end, Files(_latest(files)), _latest(attempts), rereads)
 
     def shown_in(self, draft: Draft, position: int) -> list[File]:
@@ -89,25 +89,50 @@ class Ledger:
 def has_failed(draft: Draft, position: int) -> bool:
     """An error that a search or a pager printed belongs to the text, unless an exit code says otherwise."""
     reading, action = reading_of(draft, position), action_behind(draft, position)
-    return bool(reading.exit_code) if action and action.relays else reading.failed
+    if action and action.relays:
+        return bool(reading.exit_code) or draft.history[position].failed
+    return reading.failed
+
+
+def took_effect(draft: Draft, position: int, action: Action) -> bool | None:
+    """Whether a call made the changes that it asked for. None where its result does not tell."""
+    reading = reading_of(draft, position)
+    if reading.exit_code == 0:
+        return True
+    if not action.does_more:
+        return False if reading.failed else receipts.confirms(_printed(draft, position))
+    troubled = reading.exit_code or reading.failed or reading.decisive
+    # Nothing tells at which of its steps a command went wrong.
+    return None if troubled or receipts.is_denial(_printed(draft, position)) else True
+
+
+def _printed(draft: Draft, position: int) -> str:
+    return unwrapped(draft.history[position].text).text
+
+
+def _files_shown(draft: Draft, position: int, action: Action) -> list[str]:
+    if not action.reads or receipts.shows_no_file(text := _printed(draft, position)):
+        return []
+    complaints = receipts.complaints(text) if action.runs else []
+    return [p for p in action.reads if p not in action.removes and not receipts.is_blamed(p, complaints)]
 
 
 def _record_changes(files: Files, draft: Draft, position: int, action: Action) -> None:
-    reading = reading_of(draft, position)
-    for pattern in action.suspects:
+    text = _printed(draft, position) if action.does_more and not action.relays else ""
+    for pattern in (*action.suspects, *receipts.rewritten(text)):
         files.suspect(pattern, position)
-    troubled = bool(reading.exit_code or (reading.exit_code is None and (reading.failed or reading.decisive)))
-    if action.does_more and troubled:
-        # Nothing tells at which of its steps a command went wrong.
-        for path in (*action.removes, *action.changes):
-            files.note(path, doubted=position)
-    elif action.does_more or not reading.failed:
-        for path in action.removes:
-            files.remove(path, position)
-        for path in action.changes:
-            files.change(path, position)
+    targets = (*action.removes, *action.changes)
+    if targets and (done := took_effect(draft, position, action)) is not False:
+        complaints = receipts.complaints(text)
+        for path in targets:
+            if receipts.is_blamed(path, complaints):
+                files.suspect(path, position)
+            elif not done:
+                files.note(path, doubted=position)
+            else:
+                (files.change if path in action.changes else files.remove)(path, position)
     if action.surveys:
-        for path in changed_paths(unwrapped(draft.history[position].text).text):
+        for path in changed_paths(text):
             files.suspect(path, position)
             files.note(path, differed=position)
 

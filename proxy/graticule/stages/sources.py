@@ -77,10 +77,9 @@ def _read_output(draft: Draft, position: int) -> Reading:
     message = draft.history[position]
     kind = tool_settings(draft, position).kind if draft.policy.simplify.enabled else PLAIN
     action = action_behind(draft, position)
-    path = action.reads[0] if action and len(action.reads) == 1 and not action.does_more else ""
 
     def read() -> Reading:
-        reading = read_output(message.text, draft.count, kind, path)
+        reading = read_output(message.text, draft.count, kind, action)
         return replace(reading, failed=True) if message.failed else reading
 
-    return message.memo(("output", kind, path), read)
+    return message.memo(("output", kind, action), read)
