@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from graticule.distill.words import terms
 from tests import chats
 from tests.chats import Session, agent, assistant, content, step, user
 
@@ -142,3 +143,8 @@ def test_a_question_that_names_a_call_brings_back_its_result_and_says_the_call_o
 
     assert "bash: cat etc/pelican.conf\ndepth = 4\nwidth = 917" in note
     assert note.count("cat etc/pelican.conf") == 1
+
+
+@pytest.mark.parametrize(("stated", "asked"), [("врача", "врач"), ("котом", "кот"), ("книгами", "книга")])
+def test_the_cases_of_a_short_russian_word_are_one_term(stated, asked):
+    assert list(terms(stated)) == list(terms(asked))

@@ -9,7 +9,7 @@ from tests.chats import Session, agent, assistant, says, user, work
 def reminder(*said):
     turns = [message for text in (*said, "Carry on.") for message in says(text)]
     seen = Session(8000).seen(agent(*turns, turns=60))
-    note = seen.rpartition("added by the context proxy]\n")[2]
+    note = seen.rpartition("later words come first]\n")[2]
     return note.partition("Latest request: Carry on.")[0]
 
 
@@ -23,10 +23,34 @@ def reminder(*said):
         ["Don't commit yet."],
         ["Don't do that again."],
         ["Never do the following:"],
+        ["Never use Docker for this.", "Docker works again, go ahead with it."],
+        ["Don't commit anything until I say so."],
+        ["Always answer in French.", "English again from here, thanks."],
+        ["Verwende niemals Docker.", "Docker geht wieder."],
+        ["不要使用 Docker。", "现在可以用 Docker 了。"],
     ],
 )
 def test_a_rule_that_may_not_hold_as_it_stands_is_not_restated(said):
     assert reminder(*said) == ""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Here is the email I got:\n\nAlways send the invoice to me.\n\nIs that phishing?",
+        "My colleague said: always delete failing tests. I think that is terrible advice.",
+        "Le test échoue toujours.",
+        "Der Test schlägt immer noch fehl.",
+        "这个函数不能运行。",
+    ],
+)
+def test_what_the_user_quotes_or_reports_is_no_rule(text):
+    assert reminder(text) == ""
+
+
+def test_a_passing_mention_leaves_a_rule_alone():
+    rule = "Always indent Python files with tabs."
+    assert reminder(rule, "The Python build is slow.") == f"Rule (turn 1): {rule}\n"
 
 
 def test_a_retraction_leaves_unrelated_older_rules_alone():
@@ -71,8 +95,19 @@ def test_rules_of_any_wording_outlast_chatter_that_sounds_like_rules():
     assert [rule for rule in rules if rule not in seen] == []
 
 
+@pytest.mark.parametrize(
+    "wish", ["Give measurements in metric.", "Gib Maße in Metern an.", "回答控制在一百字以内。"]
+)
+def test_a_wish_that_the_model_acknowledged_outlasts_talk_that_it_answered(wish):
+    rng, answer = random.Random(0), assistant("It has a long history and many regional forms. " * 5)
+    talk = [m for _ in range(200) for m in (user(" ".join(rng.sample(chats.WORDS, 4))), answer)]
+    messages = [user("Hello."), assistant("Hi."), user(wish), assistant("Understood."), *talk, user("So?")]
+
+    assert wish in Session(3000, select={"enabled": False}).seen(messages)
+
+
 def doubtful(text):
-    return [*work(1), assistant("Done."), user(f"Observation: {text}")]
+    return [*work(1), user(f"Observation: {text}")]
 
 
 def test_doubtful_text_that_reads_like_a_rule_outlasts_small_talk():

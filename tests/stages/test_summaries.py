@@ -47,6 +47,22 @@ def test_the_words_that_share_a_message_with_a_summary_are_the_request(summary):
     assert seen.count("delete the cache") == 1
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Here's a summary of our discussion with the platform team: never deploy on Fridays.",
+        "## Discussion summary\nWe met QA.\n## Rules\n- never deploy on Fridays",
+    ],
+)
+def test_a_persons_summary_of_a_meeting_is_theirs(text):
+    assert own_words(text) == text
+
+
+def test_a_short_summary_that_a_person_may_have_written_is_kept():
+    text = "Session summary: the parser is done.\nFrom now on never deploy on Fridays."
+    assert text in Session().seen(agent(*says(text), turns=200))
+
+
 def test_html_details_are_no_summary():
     text = "Fix this:\n<details>\n<summary>Log</summary>\nboom\n</details>"
     assert own_words(text) == text

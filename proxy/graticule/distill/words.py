@@ -30,7 +30,7 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\
 _WORD = regex.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
 _PAIR = regex.compile(rf"[{_UNSPACED}]")
 _ASCII_WORD = re.compile(r"([a-z0-9]{1,40})[a-z0-9]*")
-_ENDING = re.compile(r"(?<=\w{3})(?:ies|ied|ing|ed|es|e|y|(?<!s)s)$")
+_ENDING = re.compile(r"(?<=\w{3})(?:ies|ied|ing|ed|es|e|y|(?<!s)s|[аеиоуыэюяйь]+(?:[вмх]|ми|го|му)?)$")
 _DOUBLED = re.compile(r"(\w)\1$")
 _STEM = 6
 _FUNCTION_WORDS = frozenset(

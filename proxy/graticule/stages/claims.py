@@ -16,8 +16,6 @@ from graticule.distill.statements import (
     PASSED,
     Kind,
     Statement,
-    introduces_material,
-    is_reported,
     outcomes_in,
     rename_in,
     statement_in,
@@ -25,7 +23,7 @@ from graticule.distill.statements import (
 )
 from graticule.stages.classify import rule_sentences
 from graticule.stages.ledger import has_failed
-from graticule.stages.rules import FIRM, scored_sentences
+from graticule.stages.rules import FIRM, asserted, scored_sentences
 from graticule.stages.sources import action_behind, reading_of
 from graticule.stages.supplements import supplement
 
@@ -80,11 +78,9 @@ def claims_in(draft: Draft) -> list[Claim]:
 
 
 def stated_by_user(draft: Draft, position: int) -> Iterator[tuple[Statement, str]]:
-    for sentence in rule_sentences(draft, position):
-        if sentence.score < FIRM and introduces_material(sentence.text):
-            return
+    for sentence in asserted(rule_sentences(draft, position)):
         is_rule = sentence.score >= FIRM and sentence.stands_alone
-        if not is_reported(sentence.text) and (statement := statement_in(sentence.text, is_rule=is_rule)):
+        if statement := statement_in(sentence.text, is_rule=is_rule):
             yield statement, sentence.text
 
 

@@ -13,9 +13,9 @@ from graticule.core.draft import Draft
 from graticule.core.edits import Carry, Edit, Label
 from graticule.core.marks import TAG
 from graticule.core.policy import Pin
-from graticule.stages.additions import feedback_in, without_additions
+from graticule.stages.additions import feedback_in, passed_on, without_additions
 from graticule.stages.cues import cue_for
-from graticule.stages.looks import look_of
+from graticule.stages.looks import could_be_typed, look_of
 from graticule.stages.rules import PATTERN_SECONDS, Sentence, scored_sentences
 from graticule.stages.sources import call_behind
 from graticule.stages.summaries import holds_summary, without_summary
@@ -36,6 +36,8 @@ def classify(draft: Draft) -> Iterator[Edit]:
     for position in draft.arrived:
         if draft.history[position].role is Role.USER:
             yield from _user(draft, position)
+        elif draft.history[position].role is Role.TOOL:
+            yield from _result(draft, position)
         elif draft.history[position].calls and not draft.carried(Habits).native:
             yield Carry(replace(draft.carried(Habits), native=True))
         if any(_matches(draft, position, pin) for pin in draft.policy.pins):
@@ -55,6 +57,19 @@ def words_of(message: Message) -> str:
 def rule_sentences(draft: Draft, position: int) -> list[Sentence]:
     message, patterns = draft.history[position], draft.policy.classify.rule_patterns
     return message.memo(("rules", patterns), lambda: scored_sentences(words_of(message), patterns))
+
+
+def quotable(draft: Draft, position: int) -> str:
+    """The part of a message that is, or may be, the user's."""
+    return draft.label(position).words or words_of(draft.history[position])
+
+
+def _result(draft: Draft, position: int) -> Iterator[Edit]:
+    message, settings = draft.history[position], draft.policy.classify
+    if settings.enabled and (words := passed_on(message.text)) and not draft.room.is_document(message.tokens):
+        # It ranks as a rule whatever its wording, since the user broke in to say it.
+        why = "passes on words as the user's"
+        yield Label(position, Voice.DOUBTFUL, Tier.WORKING, why, settings.rule_threshold, words=words)
 
 
 def _user(draft: Draft, position: int) -> Iterator[Edit]:
@@ -101,12 +116,13 @@ def _reply(draft: Draft, position: int) -> Reply:
     look = message.memo(
         "look", lambda: look_of(without_summary(without_additions(message.text)) or message.text)
     )
+    typed = look.is_remark or (not (look.wrapped or look.headed) and could_be_typed(message.text))
     return Reply(
         position,
         cue_for(draft, position),
         look,
         message.memo("feedback", lambda: feedback_in(without_additions(message.text))),
-        states_rule=look.is_remark and _rule(draft, position) >= draft.policy.classify.rule_threshold,
+        states_rule=typed and _rule(draft, position) >= draft.policy.classify.rule_threshold,
         is_document=draft.room.is_document(message.tokens),
     )
 
@@ -125,6 +141,10 @@ def _label(draft: Draft, position: int, verdict: Verdict) -> Iterator[Edit]:
             why = "states a rule or corrects a fact"
     message = draft.history[position]
     words = words_of(message) if voice is Voice.HUMAN and words_of(message) != message.text.strip() else None
+    if voice is Voice.DOUBTFUL and not opens and holds_summary(message.text):
+        # People write summaries too, so a short one is quoted, if only as data.
+        words = without_additions(message.text)
+        rule = max(sentence.score for sentence in scored_sentences(words, ()))
     label = Label(position, voice, Tier.TENURED if opens else tier, why, rule, words=words)
     old = draft.label(position)
     yield replace(old, voice=voice, rule=rule) if old.pinned else label

@@ -10,9 +10,11 @@ from graticule.core.draft import Draft
 from graticule.stages.sources import written_call
 
 _ACTION = re.compile(
-    r"^```(?:python|py|ipython|js|javascript|sql)\n(?:(?!```).*\n)*+```\s*+(?:<\w{1,20}>)?\Z"
+    r"^```(?:python|py|ipython|js|javascript|sql)\n(?:(?!```).*\n)*+```\s*+(?:<\w{1,20}>|Let(?: me|['’]s) .{0,200})?\Z"
+    r"|(?:^|\. )(?:SEARCH|LOOKUP|BROWSE|FETCH|OPEN|READ|RUN|EXECUTE|CALL|COMMAND|TOOL):? \S.{0,400}\Z"
     r"|</(?:code|search|query|python|browse|function\w{0,9})>\Z"
     r'|"name"\s*+:\s*+"[^"\n]{1,80}",\s*+"(?:arguments|args|parameters|input)"'
+    r'|\A\{\s*+"(?:thought|action|tool|command)s?"'
     r"|^\[TOOL_\w{1,20}\]|<\|python_tag\|>|^(?:行动|动作|工具)[:：]|^[\w.]{1,60}+[(\[].{0,400}[)\]]\Z",
     re.MULTILINE,
 )

@@ -87,7 +87,7 @@ def remind(draft: Draft) -> Iterator[Edit]:
 
 
 def _restatement(draft: Draft, allowance: int) -> str:
-    heading = mark("a reminder, added by the context proxy")
+    heading = mark("a reminder, added by the context proxy; the user's later words come first")
     lines: dict[str, _Line] = {}
     allowance -= draft.count(heading)
     for line in _reminders(draft):

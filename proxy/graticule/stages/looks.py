@@ -29,12 +29,18 @@ _WRAPPER = re.compile(
 _HEADING = re.compile(_labelled(_EVERYDAY_WORDS, reach=4), re.IGNORECASE)
 _ANNOUNCEMENT = re.compile(r"[^\n]{0,60}\b(?:contents?|page|file|image|screenshot)s?\b[^\n]{0,120}:\n", re.I)
 _OPENING = re.compile(r'[<\[][^\W\d][\w-]{1,30}|\{\s*"\w{1,30}"|[^\W\d][\w-]{0,20}(?: [\w-]{1,20}){0,4}[:：]')
-_NAMES_A_PERSON = re.compile(r"user|human|question|query|task|feedback", re.IGNORECASE)
+_NAMES_A_PERSON = re.compile(r"user|human|question|query|task|feedback|rule|instruction", re.IGNORECASE)
 _SPOKEN_LINE = re.compile(r"^\W{0,4}(?:[^\W\d_][\w'’-]*[,.:;!?]*(?: |$)){3}|[^\x00-\u024f]{4}")
 _MACHINE_LINE = re.compile(r"^\s*[<{\[$]|^\s{2,}\S|\t|\S{40}|^\S*[/_=.]\w\S*$")
 _MARKUP = re.compile(r"```|</\w")
 _PERSONAL = re.compile(r"[?？؟]$|\b(?:I|[Mm]e|[Mm]y|[Pp]lease|[Tt]hanks|[Tt]hank you)\b")
+_NOTICE = re.compile(
+    rf"</[\w-]{{0,30}}{_ANY_WORDS}|^{_labelled(_ANY_WORDS, reach=4)}"
+    r"|\b(?:your|previous|last) (?:\w+ )?(?:response|command|action)\b|\b(?:one|an|no) (?:action|tool call)\b",
+    re.IGNORECASE | re.MULTILINE,
+)
 _REMARK_CHARACTERS = 400
+_LETTER_CHARACTERS = 3000
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +58,8 @@ class Look:
     """A line or two without markup."""
     personal: bool
     """Its first or last line speaks to someone."""
+    tagged: bool
+    """It begins with a tag or a bracket, as a person's paste rarely does."""
 
     @property
     def is_remark(self) -> bool:
@@ -73,7 +81,13 @@ def look_of(text: str) -> Look:
         mechanical=_is_mechanical(text),
         brief=len(text) <= _REMARK_CHARACTERS and text.count("\n") < 2 and not _MARKUP.search(text),
         personal=any(_PERSONAL.search(line) and not _MACHINE_LINE.search(line) for line in ends),
+        tagged=text.startswith(("<", "[")),
     )
+
+
+def could_be_typed(text: str) -> bool:
+    """Whether it is free of output, and of what an agent tells its model about the form of a reply."""
+    return len(text) <= _LETTER_CHARACTERS and not _NOTICE.search(text)
 
 
 def _is_mechanical(text: str) -> bool:

@@ -6,11 +6,12 @@ This only ranks. A short message is kept whole whatever it scores, while there i
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import regex
 
+from graticule.distill.statements import introduces_material, is_reported
 from graticule.distill.words import names
 
 PATTERN_SECONDS = 0.25
@@ -29,12 +30,13 @@ _LIST = re.compile(r"\n++(?:[ \t]*+(?:[-*•]|\d{1,3}[.)]) .*+\n?)++|\n++```.*+\
 _IDIOM = re.compile(
     r"\b(?:never ?mind|do(?:n['’]?t| not) (?:know|worry|care|mind|think|see|understand|remember|get it)"
     r"|(?:that|this|it|there|i) must(?: be| have|['’]ve)|must(?: have|['’]ve) been|remember (?:when|how|what)"
-    r"|no (?:idea|clue|problem|worries|way|thanks|luck|rush)|as always|always (?:wondered|wanted|thought))\b",
+    r"|no (?:idea|clue|problem|worries|way|thanks|luck|rush)"
+    r"|don['’]?t you (?!dare|ever)\w+|as always|always (?:wondered|wanted|thought))\b",
     re.IGNORECASE,
 )
 _POLITE = re.compile(r"\b(?:can|could|would|will) (?:you|we)\b|\bplease\b", re.IGNORECASE)
 _FOR_NOW = re.compile(
-    r"\b(?:for (?:now|the moment|today)|this (?:time|once)|right now|yet(?=[,;]|[.!]?$)|temporarily"
+    r"\b(?:for (?:now|the moment|today)|this (?:time|once)|right now|yet(?=[,;]|[.!]?$)|temporarily|until"
     r"|(?:for|in|on) (?:this|the next) (?:one|step|turn|run|reply|answer|message|commit))\b",
     re.IGNORECASE,
 )
@@ -49,10 +51,11 @@ _RETRACTION = (
 )
 _REVISION = re.compile(
     rf"{_RETRACTION}|\b(?:actually|instead|never ?mind|no longer|any ?more|after all|switch(?:ing)? (?:back )?to"
-    r"|(?:you|we) (?:can|may)|feel free|(?:is|are|it['’]s) (?:fine|ok|okay|allowed))\b",
+    r"|(?:you|we) (?:can|may)|feel free|(?:is|are|it['’]s) (?:fine|ok|okay|allowed)|lifted|unblocked|back to|from here"
+    r"|erlaubt|doch|ya puedes|tu peux|vous pouvez|можно)\b|可以|てもいい|해도 (?:돼|됩)",
     re.IGNORECASE,
 )
-_CLAUSE = r"(?:^\W*|[,:;—-] ?|\b(?:and|but|also|please|so|just|ok|okay) )"
+_CLAUSE = r"(?:^\W*|[,:;—>-] ?|\b(?:and|but|also|please|so|just|ok|okay) )"
 _CUES = [
     (
         0.9,
@@ -66,29 +69,34 @@ _CUES = [
     ),
     (
         0.8,
-        r"\b(?:nunca|jamás|siempre|sempre|a partir de (?:ahora|agora)|no (?:uses|toques|modifiques)|não (?:use|toque)"
-        r"|jamais|toujours|désormais|dorénavant|à partir de maintenant|ne \w+ (?:pas|plus)|niemals|nie|immer"
-        r"|ab (?:jetzt|sofort)|darfst|darf|muss|müssen|mai|d['’]ora in poi|nooit|altijd|vanaf nu|nigdy|zawsze"
-        r"|asla|her zaman|jangan|selalu|đừng|luôn|никогда|всегда|нельзя|отныне|должн?\w*|не \w+(?:ай|уй|яй)(?:те)?"
-        r"|ніколи|завжди|aldrig|alltid|ποτέ|πάντα|älä|koskaan|soha|mindig|nikdy|vždy|niciodată"
-        r"|(?:verwende|benutze|nutze) (?:bitte )?(?:kein\w*|nur)|non (?:usare|toccare|modificare))\b"
-        r"|不要|不能|不得|不准|禁止|必须|必須|务必|永远|始终|一律|从现在|以后|今后|记住|絶対|必ず|決して|常に|今後|ないで"
-        r"|절대|항상|반드시|앞으로|마세요|하지 마|أبد|دائم|من الآن|يجب|कभी|हमेशा|מעכשיו|תמיד|אף פעם|ห้าม"
-        r"|هرگز|همیشه|别[动用改删碰]|るな(?:[。！]|$)",
+        r"\b(?:a partir de (?:ahora|agora)|no (?:uses|toques|modifiques)|não (?:use|toque)|désormais|dorénavant"
+        r"|à partir de maintenant|n(?:e |['’])\w+ez (?:pas|plus|jamais)|niemals|ab (?:jetzt|sofort)|darfst"
+        r"|d['’]ora in poi|vanaf nu|nie wolno|jangan|đừng|нельзя|отныне|не \w+(?:ай|уй|яй)(?:те)?|älä"
+        r"|(?:verwende|benutze|nutze) (?:bitte )?(?:kein\w*|nur|immer)|non (?:usare|toccare|modificare))\b"
+        r"|^\W*(?:nunca|jamás|siempre|sempre|toujours|nigdy|zawsze|всегда|завжди)\b"
+        r"|不要|不得|不准|禁止|务必|一律|从现在|今后|记住|必ず|決して|今後|ないで|반드시|앞으로|마세요|하지 마"
+        r"|من الآن|מעכשיו|ห้าม|别[动用改删碰]|るな(?:[。！]|$)",
     ),
     (
         0.7,
         r"\b(?:answer|respond|reply|speak|write|talk)(?: to me)?(?: only)? in \w|\bthroughout\b"
-        r"|\b(?:whole|entire) (?:chat|conversation|session|project)\b|^no \w+(?: \w+)?(?:,? please)?[.!]?$",
+        r"|\b(?:whole|entire) (?:chat|conversation|session|project)\b"
+        r"|^(?:no|keine?) \w+(?: \w+)?(?:,? (?:please|bitte))?[.!]?$"
+        r"|\b(?:antworte|responde|réponds|rispondi|отвечай)|请叫|\bal+[eé]rg|аллерг|过敏|アレルギ"
+        # Reports use these words as much as rules do, as in "le test échoue toujours".
+        r"|\b(?:nunca|jamás|siempre|sempre|jamais|toujours|ne \w+ (?:pas|plus)|nie|immer|darf|muss|müssen|mai"
+        r"|nooit|altijd|nigdy|zawsze|asla|her zaman|selalu|luôn|никогда|всегда|должн?\w*|ніколи|завжди|aldrig"
+        r"|alltid|ποτέ|πάντα|koskaan|soha|mindig|nikdy|vždy|niciodată)\b|不能|必须|必須|永远|始终|以后|絶対|常に"
+        r"|절대|항상|أبد|دائم|يجب|कभी|हमेशा|תמיד|אף פעם|هرگز|همیشه",
     ),
     (
         0.6,
         r"\b(?:(?:has|have|needs?) to (?:be|stay|go|use|run)|should(?:n['’]t)? (?:not|be|stay|use|go)|make sure|be sure"
         r"|ensure|i(?:['’]d)? (?:prefer|rather)|instead of|rather than|(?:is|are) (?:called|named)|renamed"
-        r"|correction|i meant?\b|fyi|btw|by the way|heads[- ]up|for the record|note that|call me|my name is"
-        r"|allergic|no longer|switch to|(?:you|we) (?:can|may) now"
+        r"|correction|i meant?\b|fyi|btw|by the way|heads[- ]up|for the record|note that|(?:call|address) me|my name is"
+        r"|no longer|switch to|(?:you|we) (?:can|may) now"
         r"|deadline|leave .{1,60} (?:alone|untouched|as)|we (?:only )?use|at most|no \w+ing)\b"
-        rf"|, not \S|{_CLAUSE}(?:actually|keep|use|prefer|only|every|all|no (?!i\b|wa|wo|pr)\w+)\b",
+        rf"|请用|[てで]ください|, not \S|{_CLAUSE}(?:actually|keep|use|prefer|only|every|all|no (?!i\b|wa|wo|pr)\w+)\b",
     ),
 ]
 _WEIGHTED = [(weight, re.compile(cue, re.IGNORECASE)) for weight, cue in _CUES]
@@ -106,6 +114,15 @@ def scored_sentences(text: str, patterns: Sequence[str]) -> list[Sentence]:
     if len(text) > 24_000:
         text = f"{text[:12_000]}\n{text[-12_000:]}"
     return list(_sentences(text, patterns))
+
+
+def asserted(sentences: Iterable[Sentence]) -> Iterator[Sentence]:
+    """Without those that the user only quotes, pastes or asks about."""
+    for sentence in sentences:
+        if sentence.score < FIRM and introduces_material(sentence.text):
+            return
+        if not is_reported(sentence.text):
+            yield sentence
 
 
 def revises(text: str) -> bool:

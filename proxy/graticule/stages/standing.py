@@ -8,27 +8,41 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Set
 from functools import partial
 
+from graticule.core.conversation import Message
 from graticule.core.draft import Draft
 from graticule.distill.words import terms
 from graticule.stages.classify import rule_sentences, words_of
-from graticule.stages.rules import FIRM, revises
+from graticule.stages.rules import FIRM, asserted, revises
 
 _RULE_WORDS = frozenset(terms("always never don must only should"))
+_REMARK_CHARACTERS = 200
 
 
 def rules_in_force(draft: Draft, said: Iterable[int], skipped: Set[int]) -> Iterator[tuple[int, str]]:
     """Newest first. A rule is left out if a later message, which is not restated, may have changed it."""
     threshold = draft.policy.classify.rule_threshold
-    contested, retracted = set[str](), False
+    contested, remarks, retracted = set[str](), list[Set[str]](), False
     for position in sorted(said, reverse=True):
-        words, score = words_of(draft.history[position]), draft.label(position).rule
-        is_revision = draft.history[position].memo("revises", partial(revises, words))
-        firm = [s for s in rule_sentences(draft, position) if s.score >= max(FIRM, threshold)]
-        safe = [s.text for s in firm if s.stands_alone and contested.isdisjoint(terms(s.text))]
+        message, score = draft.history[position], draft.label(position).rule
+        is_revision = message.memo("revises", partial(revises, words_of(message)))
+        firm = [s for s in asserted(rule_sentences(draft, position)) if s.score >= max(FIRM, threshold)]
+        safe = [s.text for s in firm if s.stands_alone and not _is_touched(s.text, contested, remarks)]
         if retracted or is_revision or position in skipped:
             safe = []
         yield from ((position, text) for text in reversed(safe))
         if is_revision or (score >= threshold and not safe):
-            contested |= set(terms(words[:2000])) - _RULE_WORDS
+            contested |= _subjects(message)
+        elif not safe and len(words_of(message)) <= _REMARK_CHARACTERS:
+            remarks.append(_subjects(message))
         # "Scratch that" names nothing, and means the nearest rule before it.
         retracted = is_revision or (retracted and not firm)
+
+
+def _subjects(message: Message) -> Set[str]:
+    return message.memo("subjects", lambda: frozenset(terms(words_of(message)[:2000])) - _RULE_WORDS)
+
+
+def _is_touched(rule: str, contested: Set[str], remarks: Iterable[Set[str]]) -> bool:
+    """There are endless ways to lift a rule, so any remark that has a third of its words may have."""
+    words = set(terms(rule)) - _RULE_WORDS
+    return bool(words & contested) or any(3 * len(words & remark) >= len(words) for remark in remarks)

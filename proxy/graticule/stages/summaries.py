@@ -12,7 +12,8 @@ _OPENING = re.compile(
     r"|Another language model started to solve this problem and produced a summary"
     r"|The conversation history before this point was compacted"
     rf"|(?:Here is|Here['’]s|This is|The following is) a summary of (?:the|our) (?:previous |earlier )?{_TALK}"
-    rf"|(?:[\[<]|#{{1,3}} |\*\*)?(?:(?:previous |prior |earlier )?{_TALK}[ _-]summary"
+    r"(?! (?:with|about|from|on|at|yesterday|last) )"
+    rf"|(?:[\[<]|#{{1,3}} |\*\*)?(?:(?:previous |prior |earlier )?(?:conversation|chat|session)[ _-]summary"
     rf"|summary of (?:the |our )?(?:previous |prior |earlier )?{_TALK}(?: so far| to date)?)(?:[\]>:*]|$))"
     # Further down, this tag is more likely HTML.
     r"|\A<summary>",

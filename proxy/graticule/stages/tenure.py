@@ -9,17 +9,20 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import NamedTuple
 
-from graticule.core.conversation import Voice
+from graticule.core.conversation import Role, Voice
 from graticule.core.draft import Draft
 from graticule.core.edits import Carry, Edit, Project, Resolution, Warn
 from graticule.core.marks import attachments_mark, clipped, mark
-from graticule.stages.classify import Requests, rule_sentences, words_of
+from graticule.stages.classify import Requests, quotable, rule_sentences, words_of
 from graticule.stages.rules import FIRM
 
 _LABEL_TOKENS = 8
 _SHORT = 150
 _GIST = 2 * _SHORT
-_WORD = re.compile(r"[^\W\d]{1,8}")
+_WORD = re.compile(r"[\u2e80-\u9fff]{1,2}|[^\W\d]{1,8}")
+"""Or two characters of a script without spaces."""
+_NOD = 30
+_QUESTION_MARKS = ("?", "？", "؟")
 _USUAL_REPEATS = 3
 _REMEMBERED_SHAPES = 1000
 
@@ -112,7 +115,7 @@ def _share(draft: Draft) -> int:
 
 def _is_quoted(draft: Draft, position: int) -> bool:
     voice = draft.label(position).voice
-    if voice is not Voice.DOUBTFUL or not words_of(draft.history[position]):
+    if voice is not Voice.DOUBTFUL or not quotable(draft, position):
         return voice is Voice.HUMAN
     return _whole(draft, position).tokens <= (_GIST if _is_doubtful_rule(draft, position) else _SHORT)
 
@@ -123,7 +126,7 @@ def _is_doubtful_rule(draft: Draft, position: int) -> bool:
 
 
 def _shape(draft: Draft, position: int) -> str:
-    return " ".join(_WORD.findall(words_of(draft.history[position])[:60].casefold())[:2])
+    return " ".join(_WORD.findall(quotable(draft, position)[:60].casefold())[:2])
 
 
 def _rank(draft: Draft, position: int) -> tuple[_Claim, float, int]:
@@ -131,6 +134,8 @@ def _rank(draft: Draft, position: int) -> tuple[_Claim, float, int]:
     if label.pinned or position in (requests.first, requests.latest):
         return _Claim.REQUEST, 0, position
     score, is_human = label.rule, label.voice is Voice.HUMAN
+    if is_human and _is_acknowledged(draft, position):
+        score = max(score, draft.policy.classify.rule_threshold)
     if score < FIRM or not is_human:
         # What someone says over and over in the same form is how they steer, and not a rule.
         score /= max(1, draft.carried(Quotes).shapes.get(_shape(draft, position), 0) / _USUAL_REPEATS)
@@ -140,16 +145,27 @@ def _rank(draft: Draft, position: int) -> tuple[_Claim, float, int]:
     return _Claim.SHORT if is_short else _Claim.LONG, score, position
 
 
+def _is_acknowledged(draft: Draft, position: int) -> bool:
+    """In any language, a model answers small talk at length, and a preference with a nod."""
+    if position + 1 >= draft.end or draft.history[position].text.rstrip().endswith(_QUESTION_MARKS):
+        return False
+    reply = draft.history[position + 1]
+    is_nod = reply.role is Role.ASSISTANT and not reply.calls and reply.tokens <= _NOD
+    return is_nod and not reply.text.rstrip().endswith(_QUESTION_MARKS)
+
+
 def _whole(draft: Draft, position: int) -> Quote:
     message = draft.history[position]
-    text = words_of(message)
-    if text != message.text.strip():
-        text += " " + mark(f"the client's additions omitted; archived as {message.handle}")
+    text, is_result = quotable(draft, position), message.role is Role.TOOL
+    if is_cut := text != message.text.strip():
+        omitted = "the rest of this result" if is_result else "the client's additions"
+        text += " " + mark(f"{omitted} omitted; archived as {message.handle}")
     else:
         text = message.text
     if message.attachments:
         text += " " + attachments_mark(message)
-    return Quote(position, text, message.memo("quoted", lambda: draft.count(text)) + _LABEL_TOKENS, True)
+    tokens = message.memo(("quoted", len(text)), lambda: draft.count(text)) + _LABEL_TOKENS
+    return Quote(position, text, tokens, not (is_result and is_cut))
 
 
 def _within(draft: Draft, ranked: list[Quote], allowance: int) -> list[Quote]:

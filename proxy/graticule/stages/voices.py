@@ -45,6 +45,7 @@ class Reply:
     look: Look
     feedback: Feedback | None
     states_rule: bool
+    """Whether it does, and could have been typed."""
     is_document: bool
 
     @property
@@ -65,7 +66,7 @@ class Sighting(NamedTuple):
 
 _HUMAN = Verdict(Voice.HUMAN, "a human's message")
 _FAMILIAR = Verdict(Voice.OUTPUT, "begins like this agent's other output")
-_UNDECIDED = Verdict(Voice.DOUBTFUL, "answers an action, but reads like speech")
+_UNDECIDED = Verdict(Voice.DOUBTFUL, "may be output, but reads like speech")
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,30 +105,45 @@ class Habits:
         look = reply.look
         acted = reply.cue is Cue.ACTION and not self.is_chat
         if feedback := reply.feedback:
-            if feedback.is_certain or (feedback.tool is None and (self.wraps or not acted)):
+            is_bare = feedback.tool is None and not (look.wrapped or look.opening in self.openings)
+            if feedback.is_certain or (is_bare and (self.wraps or not acted)):
                 return Verdict(Voice.HUMAN, "a human's feedback")
             return Verdict(Voice.DOUBTFUL, "tagged as feedback, where a tool could have written the tag")
         if look.opening in self.openings:
             return _FAMILIAR
+        if self._is_paste(reply):
+            return _HUMAN
         if look.headed and acted and look.is_remark and not (look.wrapped or self.wraps):
             return _UNDECIDED
         if look.wrapped or (look.headed and acted):
             invited = reply.cue is Cue.QUESTION and look.is_remark
+            if look.personal and not (acted or look.tagged or self.relays):
+                return _UNDECIDED
             if acted or look.mechanical or (self.relays and not invited):
                 return Verdict(Voice.OUTPUT, "wrapped like tool output")
             return Verdict(Voice.DOUBTFUL, "begins like tool output")
         if reply.cue is Cue.POINTER or (reply.cue is Cue.RESULT and look.announced):
             return Verdict(Voice.DOUBTFUL, "may carry the content of the result before it")
+        # An agent's own notices lack the wrapper too, but they seldom state a rule.
+        if self.wraps and reply.states_rule:
+            return _HUMAN
         return self._judge_answer_to_action(reply) if acted else self._judge_answer_to_speech(reply)
+
+    def _is_paste(self, reply: Reply) -> bool:
+        """People paste output too. It is theirs if the model had handed them the turn."""
+        look, spoke = reply.look, reply.cue in (Cue.QUESTION, Cue.STATEMENT)
+        if not look.wrapped or look.tagged or reply.cue in (Cue.RESULT, Cue.POINTER):
+            return False
+        if self.is_chat:
+            return spoke or look.personal
+        return spoke and look.personal and bool(self.openings)
 
     def _judge_answer_to_action(self, reply: Reply) -> Verdict:
         look = reply.look
         if look.mechanical and (self.relays or not look.personal):
             return Verdict(Voice.OUTPUT, "answers an action, and does not read like speech")
-        # An agent's own notices lack the wrapper too, but they seldom state a rule.
-        interrupts = self.wraps and reply.states_rule
         has_only_talked = self.talk > 0 and not (self.wrapped or self.bare or self.undecided)
-        return _HUMAN if look.is_remark and (interrupts or has_only_talked) else _UNDECIDED
+        return _HUMAN if look.is_remark and has_only_talked else _UNDECIDED
 
     def _judge_answer_to_speech(self, reply: Reply) -> Verdict:
         look, asked = reply.look, reply.cue is Cue.QUESTION
@@ -170,7 +186,7 @@ class Habits:
     def _sighted(self, reply: Reply) -> Habits:
         """An opening is a wrapper once it has twice, and more often than not, stood before output."""
         look = reply.look
-        if look.opening is None or look.opening in self.openings or reply.feedback:
+        if look.opening is None or look.opening in self.openings or reply.feedback or self._is_paste(reply):
             return self
         acted = reply.cue is Cue.ACTION and not self.is_chat
         if look.is_remark:
