@@ -1,10 +1,12 @@
 """What is particular to Anthropic's format."""
 
 import json
+import re
 from dataclasses import replace
 
 import pytest
 
+from graticule.stages import lookup
 from graticule.wire.document import Refusal
 from tests import chats
 from tests.chats import Session, agent, says
@@ -173,3 +175,47 @@ def test_bad_input_names_the_field(change, param):
     with pytest.raises(Refusal) as caught:
         forward({**request(), **change})
     assert caught.value.param == param
+
+
+def document(text, title="Minutes"):
+    source = {"type": "text", "media_type": "text/plain", "data": text}
+    return {"type": "document", "title": title, "source": source, "citations": {"enabled": True}}
+
+
+def search_result(text):
+    content = [{"type": "text", "text": text}]
+    return {"type": "search_result", "source": "wiki/minutes", "title": "Minutes", "content": content}
+
+
+def test_a_document_that_does_not_fit_is_excerpted_as_data_after_the_users_words():
+    text, session = chats.source(1, 400), Session(dialect="messages")
+    question = {"type": "text", "text": "What does this do?"}
+    (turn,) = forward(request() | {"messages": [chats.user([document(text), question])]}, session)["messages"]
+    words, _, quoted = chats.content(turn).partition("<data-")
+
+    assert "What does this do?" in words
+    assert text.split("\n")[0] in quoted
+    assert session.last.record.tokens_after <= 3000
+    assert text in session.last.transaction.messages[-1].readable
+
+
+@pytest.mark.parametrize("block", [document, search_result])
+def test_a_document_in_a_result_is_excerpted_and_can_be_recalled(block):
+    text = f"{chats.log(0, 400)}\nERROR: the lease has expired\n{chats.log(1, 400)}"
+    sent, session = request(agent(turns=1)), Session(dialect="messages", recall={"tool": True})
+    sent["messages"][-1]["content"][0]["content"] = [block(text)]
+    session.sees_reply = True
+    (shown,) = forward(sent, session)["messages"][-1]["content"][0]["content"]
+    handle, line = re.search(
+        r"archived as (\w{10}).*… (\d+):\nERROR: the lease", shown["text"], re.S
+    ).groups()
+
+    assert "the lease" in lookup.answer(
+        session.last.draft, json.dumps({"handle": handle, "lines": line}), 500
+    )
+
+
+@pytest.mark.parametrize(("lines", "phrase"), [(1, "an output"), (800, "an 800-line"), (900, "a 900-line")])
+def test_a_marker_has_the_right_article(lines, phrase):
+    output = chats.log(0, lines) if lines > 1 else chats.log(0, 900).replace("\n", " ")
+    assert f"extract of {phrase}" in json.dumps(forward(request(agent(*chats.step(output), turns=0))))

@@ -80,6 +80,8 @@ class Message:
     answers: str | None = None
     attachments: tuple[int, ...] = ()
     """The tokens of each image, file or other part that is not text."""
+    documents: tuple[str, ...] = ()
+    """The text in each of those, if any of them has some. It is not the sender's own words."""
     last_part: int = 0
     """Where in the text the last of several parts begins."""
     signed_tokens: int = 0
@@ -104,9 +106,14 @@ class Message:
         return sum(self.attachments)
 
     @property
+    def full_text(self) -> str:
+        """The text, followed by that of its documents."""
+        return "\n\n".join(filter(None, (self.text, *self.documents))) if self.documents else self.text
+
+    @property
     def readable(self) -> str:
-        """The text followed by each call, with its arguments unescaped."""
-        lines = [self.text] if self.text else []
+        """The full text followed by each call, with its arguments unescaped."""
+        lines = [text] if (text := self.full_text) else []
         for call in self.calls:
             lines.append(f"call {call.name}")
             for key, value in call.fields():

@@ -38,7 +38,7 @@ def laid_out(message: Message) -> tuple[Page, list[Span]]:
 
 def _parts(message: Message) -> tuple[str, Sequence[Call]]:
     if message.calls or message.role is not Role.ASSISTANT:
-        return message.text, message.calls
+        return message.full_text, message.calls
     if not message.text.lstrip().startswith("{"):
         words, calls = tagged_calls(message.text)
         return (words if calls else message.text), calls

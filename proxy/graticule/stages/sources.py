@@ -79,7 +79,7 @@ def _read_output(draft: Draft, position: int) -> Reading:
     action = action_behind(draft, position)
 
     def read() -> Reading:
-        reading = read_output(message.text, draft.count, kind, action)
+        reading = read_output(message.full_text, draft.count, kind, action)
         return replace(reading, failed=True) if message.failed else reading
 
     return message.memo(("output", kind, action), read)

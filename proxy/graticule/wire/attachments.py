@@ -37,6 +37,23 @@ def part_tokens(part: dict[str, Any], count: Count) -> int:
     return _structure_tokens(part, count)
 
 
+def part_text(part: dict[str, Any]) -> str:
+    """A text document or a search result, under its title. Any other part has no text to extract."""
+    source = part.get("source")
+    if part.get("type") == "search_result":
+        body = part.get("content")
+    elif part.get("type") == "document" and isinstance(source, dict):
+        body = source.get("data" if source.get("type") == "text" else "content")
+    else:
+        return ""
+    texts = (
+        [block.get("text") for block in body if isinstance(block, dict)] if isinstance(body, list) else [body]
+    )
+    text = "\n".join(text for text in texts if isinstance(text, str))
+    labels = (label for label in (part.get("title"), source, part.get("context")) if isinstance(label, str))
+    return text and "\n".join([*filter(None, labels), text])
+
+
 def _pages(data: str) -> int:
     """Of a PDF in base64, or 0 if it is none or hides them in compressed objects."""
     encoded = data.rpartition(",")[2]

@@ -10,7 +10,7 @@ from typing import Any
 
 from graticule.core.conversation import CALL_FRAMING, MESSAGE_FRAMING, Call, Count, Message, Role
 from graticule.core.view import Entry
-from graticule.wire.attachments import SEALED_CHARACTERS_A_TOKEN, part_tokens
+from graticule.wire.attachments import SEALED_CHARACTERS_A_TOKEN, part_text, part_tokens
 from graticule.wire.document import Refusal, expect
 from graticule.wire.request import Json
 
@@ -76,6 +76,7 @@ def message_of(
         failed,
     ]
     text_tokens, attachments = count(text), tuple(part_tokens(part, count) for part in others)
+    documents = tuple(map(part_text, others))
     called = sum(count(call.name) + count(call.arguments) + CALL_FRAMING for call in calls)
     return Message(
         key=sha256(json.dumps(identity, sort_keys=True).encode()).digest(),
@@ -86,6 +87,7 @@ def message_of(
         calls=tuple(calls),
         answers=answers,
         attachments=attachments,
+        documents=documents if any(documents) else (),
         last_part=len(text) - next((len(part["text"]) for part in reversed(parts) if is_text(part)), 0),
         signed_tokens=signed_tokens,
         failed=failed,

@@ -160,7 +160,8 @@ class Reader:
 
 def _weight(parts: Sequence[Part]) -> int:
     return sum(
-        500 + len(message.text) + sum(len(call.arguments) for call in message.calls) for message, *_ in parts
+        500 + len(message.full_text) + sum(len(call.arguments) for call in message.calls)
+        for message, *_ in parts
     )
 
 
