@@ -46,7 +46,7 @@ def test_a_responses_stream_of_any_shape_is_checked_and_loses_nothing(host, prov
     with sdk("responses", host(config=PORT).url, stream=True, on_event=events.append) as post:
         said = Agent("responses", post).step()
 
-    assert said == {"content": "Trying é.Better 🎉.", "calls": [{"command": "serve --port 9090"}]}
+    assert said == {"content": "Trying é.\n\nBetter 🎉.", "calls": [{"command": "serve --port 9090"}]}
     assert "--port 8080" not in str(events)
 
 

@@ -12,6 +12,8 @@ from graticule.wire.request import Json
 from graticule.wire.sse import event
 
 OVERFLOW = "context_length_exceeded"
+GAP = "\n\n"
+"""Between the texts of two rounds."""
 
 
 class Usage(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from graticule.wire.replies import Stream
+from graticule.wire.replies import GAP, Stream
 from graticule.wire.request import Json
 
 CALLS = ("tool_calls", "function_call")
@@ -44,7 +44,7 @@ class ChatStream(Stream):
             self._envelope = {key: value for key, value in data.items() if key not in ("choices", "usage")}
             live = {"role": "assistant", **live}
         if isinstance(text := live.get("content"), str):
-            live["content"] = "\n\n" * (self._spoke and not self._sent) + text
+            live["content"] = GAP * (self._spoke and not self._sent) + text
             self._spoke, self._sent = True, self._sent + len(text)
         logprobs = {"logprobs": choice["logprobs"]} if choice.get("logprobs") else {}
         return [self._chunk(live, **logprobs)] if live else []
@@ -75,7 +75,7 @@ class ChatStream(Stream):
         if self._envelope:
             text = message.get("content")
             text = text[self._taken :] if isinstance(text, str) else ""
-            delta = {"content": "\n\n" * (self._spoke and not self._taken) + text} if text else {}
+            delta = {"content": GAP * (self._spoke and not self._taken) + text} if text else {}
         else:
             self._envelope = {key: value for key, value in reply.items() if key not in ("choices", "usage")}
             delta = {key: value for key, value in message.items() if key not in CALLS}

@@ -9,7 +9,7 @@ from graticule.core.conversation import Call
 from graticule.wire.content import is_text, parts_of, text_of
 from graticule.wire.document import Refusal, expect
 from graticule.wire.messages.stream import MessagesStream
-from graticule.wire.replies import OVERFLOW, Replies, Stream, Turn, Usage, number
+from graticule.wire.replies import GAP, OVERFLOW, Replies, Stream, Turn, Usage, number
 from graticule.wire.request import Json
 
 _ERROR_TYPES = {
@@ -83,7 +83,7 @@ class MessagesReplies(Replies):
             )
 
         blocks = list(filter(stays, reply["content"]))
-        gap = "\n\n" * bool(adding and text_of(blocks))
+        gap = GAP * bool(adding and text_of(blocks))
         calls_left = any(block.get("type") == "tool_use" for block in blocks)
         stop = (
             "end_turn"

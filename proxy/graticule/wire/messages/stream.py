@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from graticule.wire.replies import Stream
+from graticule.wire.content import is_text
+from graticule.wire.replies import GAP, Stream
 from graticule.wire.request import Json
 
 _STOP_FIELDS = ("stop_reason", "stop_sequence", "stop_details", "container")
@@ -40,6 +41,9 @@ class MessagesStream(Stream):
                 if not self._holding:
                     self._indexes[data["index"]] = len(self._sent)
                     self._sent.append(block)
+                    if self._resumes(block, self._blocks.values()):
+                        gap = {"type": "content_block_delta", "delta": {"type": "text_delta", "text": GAP}}
+                        return [{**event, "index": len(self._sent) - 1} for event in (data, gap)]
             case "content_block_delta":
                 self._add(data["index"], data["delta"])
             case "content_block_stop":
@@ -56,6 +60,13 @@ class MessagesStream(Stream):
             case _:
                 return [data]
         return [{**data, "index": self._indexes[data["index"]]}] if data["index"] in self._indexes else []
+
+    def _resumes(self, block: Json, blocks: Iterable[Json]) -> bool:
+        """Whether it is the first text of its round, and the client has had text of an earlier one."""
+        is_first = block is next(filter(is_text, blocks), None)
+        return is_first and any(
+            sent is not block and is_text(sent) and sent.get("text") for sent in self._sent
+        )
 
     def _add(self, index: int, delta: Json) -> None:
         block = self._blocks[index]
@@ -82,7 +93,8 @@ class MessagesStream(Stream):
         events = [] if self._opened else [{"type": "message_start", "message": start}]
         unsent = [block for block in reply["content"] if not any(block is sent for sent in self._sent)]
         for index, block in enumerate(unsent, len(self._sent)):
-            events += _block_events(index, block)
+            spaced = {"text": GAP + block["text"]} if self._resumes(block, reply["content"]) else {}
+            events += _block_events(index, block | spaced)
         delta = {key: reply[key] for key in _STOP_FIELDS if key in reply}
         extra = {key: reply[key] for key in ("context_management",) if key in reply}
         return [

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from graticule.core.conversation import Call
 from graticule.wire.content import is_text, parts_of
 from graticule.wire.document import Refusal, expect
-from graticule.wire.replies import OVERFLOW, Replies, Stream, Turn, Usage, number
+from graticule.wire.replies import GAP, OVERFLOW, Replies, Stream, Turn, Usage, number
 from graticule.wire.request import Json
 from graticule.wire.responses.stream import FRAGMENTED, ResponsesStream
 
@@ -106,7 +106,8 @@ class ResponsesReplies(Replies):
             for i in reply["output"]
             if call_of(i) not in without and not (mute and i.get("type") == "message")
         ]
-        return {**reply, "output": _followed(items) + [_message(adding)] * bool(adding)}
+        gap = GAP * any(item.get("type") == "message" for item in items)
+        return {**reply, "output": _followed(items) + [_message(gap + adding)] * bool(adding)}
 
     def results(self, turn: Turn, answers: Sequence[tuple[Call, str]]) -> list[Json]:
         kinds = {call_of(item): item.get("type", "") for item in turn.items}

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
 from graticule.wire.content import is_text
 from graticule.wire.replies import Stream
 from graticule.wire.request import Json
+from graticule.wire.responses.gaps import spaced_event, spaced_item
 
 FRAGMENTED = {
     "function_call": ("function_call_arguments", "arguments"),
@@ -27,6 +28,16 @@ class _Item:
     place: int | None = None
     """The client's index for it, once it is being sent."""
     held: list[Json] = field(default_factory=list)
+    resumes: bool = False
+    """Whether it is a round's first message, and the client has had one of an earlier round."""
+    spoke: bool = False
+
+    def outward(self, event: Json) -> Json:
+        is_delta = event["type"] == "response.output_text.delta"
+        if self.resumes:
+            event = spaced_event(event, is_first_delta=is_delta and not self.spoke)
+        self.spoke |= is_delta
+        return {**event, "output_index": self.place}
 
     def is_(self, value: Json, index: object) -> bool:
         if value.get("type") != self.value.get("type"):
@@ -85,11 +96,16 @@ class ResponsesStream(Stream):
         events = []
         for item in items:
             if item.place is None:
-                item.place = len(self._sent)
-                self._sent.append(item)
-            events += [self._numbered({**event, "output_index": item.place}) for event in item.held]
+                self._place(item, (other.value for other in self._items))
+            events += [self._numbered(item.outward(event)) for event in item.held]
             item.held = []
         return events
+
+    def _place(self, item: _Item, output: Iterable[Json]) -> None:
+        is_first = item.value is next((value for value in output if value.get("type") == "message"), None)
+        item.resumes = is_first and any(sent.value.get("type") == "message" for sent in self._sent)
+        item.place = len(self._sent)
+        self._sent.append(item)
 
     def take(self, *, done: bool) -> Json | None:
         if self._reply is None:
@@ -113,16 +129,14 @@ class ResponsesStream(Stream):
     def close(self, reply: Json) -> list[Json]:
         begun: Json = {**reply, "status": "in_progress", "output": [], "usage": None}
         events: list[Json] = [] if self._opened else [{"type": "response.created", "response": begun}]
-        sent = [item.value for item in self._sent]
         for item in (item for item in self._sent if not item.done):
-            events.append(
-                {"type": "response.output_item.done", "item": item.value, "output_index": item.place}
-            )
-        unsent = [value for value in reply["output"] if not any(value is known for known in sent)]
-        for index, value in enumerate(unsent, len(sent)):
-            events += ({**event, "output_index": index} for event in _item_events(value))
+            events.append(item.outward({"type": "response.output_item.done", "item": item.value}))
+        for value in [value for value in reply["output"] if not any(value is i.value for i in self._sent)]:
+            self._place(item := _Item(value, None, done=True), reply["output"])
+            events += map(item.outward, _item_events(value))
+        output = [spaced_item(item.value) if item.resumes else item.value for item in self._sent]
         kind = "response.incomplete" if reply.get("status") == "incomplete" else "response.completed"
-        events.append({"type": kind, "response": {**reply, "output": [*sent, *unsent]}})
+        events.append({"type": kind, "response": {**reply, "output": output}})
         return list(map(self._numbered, events))
 
     def _numbered(self, data: Json) -> Json:
