@@ -370,3 +370,30 @@ def test_the_governed_preset_does_what_it_says(host, provider):
         agent.step("make: *** No rule to make target 'all'.\nExit code: 2")
     seen = chats.text_of(provider.accepted[-1]["messages"])
     assert ("root cause" in seen, "Stop, and write down" in seen, provider.breaks()) == (True, True, 0)
+
+
+@pytest.mark.parametrize("last", [GOOD, BAD, run("serve --port 8080")])
+def test_a_blank_line_parts_the_texts_of_rounds_and_a_notice(host, provider, connect, last):
+    provider.model, agent = saying(BAD, last), connect(host(config=PORT))
+    text = agent.step()["content"]
+    deltas = [e.delta for e in agent.events if e.type in ("content.delta", "response.output_text.delta")]
+    deltas += [e.text for e in agent.events if e.type == "text"]
+
+    assert not re.search(r"\.(?:Trying|Better|\[graticule)|\n{4}|^\n", text)
+    assert not agent.streamed or re.split("\n\n+", text) == "".join(deltas).split("\n\n")
+
+
+JSON_SCHEMA = {"type": "json_schema", "schema": {"type": "object"}}
+STRUCTURED = {
+    "chat": {"response_format": {"type": "json_object"}},
+    "responses": {"text": {"format": {**JSON_SCHEMA, "name": "answer"}}},
+    "messages": {"output_config": {"format": JSON_SCHEMA}},
+}
+
+
+def test_structured_output_is_that_of_the_last_round_alone(host, provider, connect):
+    provider.model = saying(Say('{"a": "looking"}', recall(query="port").calls), Say('{"a": "done"}'))
+    agent = connect(host(policy=RECALL))
+    agent.extra |= STRUCTURED[agent.dialect]
+
+    assert json.loads(agent.step()["content"]) == {"a": "done"}

@@ -219,3 +219,45 @@ def test_a_document_in_a_result_is_excerpted_and_can_be_recalled(block):
 def test_a_marker_has_the_right_article(lines, phrase):
     output = chats.log(0, lines) if lines > 1 else chats.log(0, 900).replace("\n", " ")
     assert f"extract of {phrase}" in json.dumps(forward(request(agent(*chats.step(output), turns=0))))
+
+
+def citing(index, title):
+    place = {"type": "char_location", "start_char_index": 0, "end_char_index": 3}
+    citation = {**place, "cited_text": "def", "document_index": index, "document_title": title}
+    return {"type": "text", "text": f"See {title}.", "citations": [citation]}
+
+
+def reading_documents(count):
+    turns = []
+    for n in range(count):
+        turns.append(chats.user([document(chats.source(n, 10), f"D{n}"), {"type": "text", "text": "And?"}]))
+        turns.append(chats.assistant([citing(0, "D0"), citing(n, f"D{n}")]))
+    return turns[:-1]
+
+
+def test_a_citation_stays_only_while_its_document_has_its_number():
+    session, before = Session(dialect="messages"), []
+    for count in range(2, 25):
+        turns = forward(request() | {"messages": reading_documents(count)}, session)["messages"]
+        flat = [block for turn in turns for block in turn["content"]]
+        titles = [block["title"] for block in flat if block["type"] == "document"]
+        cited = [c for block in flat if block["type"] == "text" for c in block.get("citations", ())]
+
+        assert cited
+        assert all(titles[c["document_index"]] == c["document_title"] for c in cited)
+        assert session.last.record.action == "collected" or turns[: len(before)] == before
+        before = turns
+    assert len(titles) < count
+
+
+def test_a_citation_of_a_web_page_leaves_with_the_search_that_found_it():
+    def turn(n):
+        found = [{"type": "web_search_result", "url": f"page{n}", "encrypted_content": "QUJD" * 400}]
+        citations = [{"type": "web_search_result_location", "url": f"page{k}"} for k in (0, n)]
+        search = {"type": "server_tool_use", "id": f"s{n}", "name": "web_search", "input": {}}
+        result = {"type": "web_search_tool_result", "tool_use_id": f"s{n}", "content": found}
+        return chats.assistant([search, result, {"type": "text", "text": "So.", "citations": citations}])
+
+    turns = [chats.user("Look."), *(m for n in range(20) for m in (turn(n), chats.user("More.")))]
+    answer = forward(request() | {"messages": turns})["messages"][-2]["content"][-1]
+    assert [citation["url"] for citation in answer["citations"]] == ["page19"]

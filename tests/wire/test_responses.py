@@ -100,3 +100,26 @@ def test_bad_input_names_the_field(items, param):
     with pytest.raises(Refusal) as caught:
         forward(items)
     assert caught.value.param == param
+
+
+def late(turns, output, before=()):
+    """A job that answers only after many more turns."""
+    talk = [m for n in range(turns) for m in (chats.assistant(chats.log(n, 20)), chats.user("Go on."))]
+    call = {"type": "function_call", "call_id": "job", "name": "build", "arguments": "{}"}
+    return [TASK, call, *before, *talk, {"type": "function_call_output", "call_id": "job", "output": output}]
+
+
+@pytest.mark.parametrize("lines", [1, 900])
+def test_a_late_result_whose_call_has_left_is_quoted_as_data(lines):
+    last = forward(late(20, f"{chats.log(0, lines)}\nERROR: the build broke"))[-1]
+
+    assert last["role"] == "user"
+    assert "ERROR: the build broke" in last["content"][0]["text"].partition("<data-")[2]
+
+
+@pytest.mark.parametrize("budget", range(1500, 4000, 500))
+def test_a_late_result_and_its_call_are_never_forwarded_alone(budget):
+    items = late(2, "Built.", before=[chats.user("Meanwhile, keep this in mind.")])
+    for turns in range(12):
+        forward(items + work(turns), budget, pins=[{"pattern": "keep this in mind"}])
+        forward(items + work(turns), budget, pins=[{"pattern": "^Built"}])

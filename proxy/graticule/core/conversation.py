@@ -82,6 +82,8 @@ class Message:
     """The tokens of each image, file or other part that is not text."""
     documents: tuple[str, ...] = ()
     """The text in each of those, if any of them has some. It is not the sender's own words."""
+    sources: tuple[tuple[int, str], ...] = ()
+    """What a reply may cite by its place in the request: the attachment that holds each, and its kind."""
     last_part: int = 0
     """Where in the text the last of several parts begins."""
     signed_tokens: int = 0
@@ -92,6 +94,8 @@ class Message:
     """A result whose format has no place for other text. It stays whole or leaves whole."""
     joins: bool = False
     """An assistant message that continues the exchange before it, in which a call is still open."""
+    late: int = 0
+    """For a result that comes after the user has spoken again, how many messages back its call is."""
     passing: bool = False
     """A system message that holds for one turn only, and so may leave with its exchange."""
     _memo: Memo = field(default_factory=dict, repr=False)

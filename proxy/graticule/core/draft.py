@@ -30,6 +30,8 @@ T = TypeVar("T")
 
 JOINT = 4
 """Tokens for joining a suffix to a text, with a margin for how the tokenizer treats the seam."""
+_STRAY_FRAME = 75
+"""Tokens for the marker and the frame around a result whose call has left, at most."""
 
 BY_ROLE = {
     Role.SYSTEM: (Voice.SYSTEM, Tier.TENURED, "system text"),
@@ -61,6 +63,8 @@ class Draft:
         """Whether this collection is for want of room, and not only because its turn has come."""
         self.allowances: dict[int, Allow] = {}
         self.projections: dict[int, Project] = {}
+        self._late: list[int] = []
+        """The late results that this collection began with."""
 
     @property
     def end(self) -> int:
@@ -142,12 +146,18 @@ class Draft:
             if message.role in (Role.USER, Role.TOOL):
                 view.newest = start
             calls = waiting.get(message.answers)
+            if message.late and not calls:
+                calls = deque(
+                    c for c in self.history[position - message.late].calls if c.id == message.answers
+                )
             label = Label(position, *BY_ROLE[message.role])
             view.items.append(Item(turn, start, calls.popleft() if calls else None, label))
             if start < self.arrived.start and start not in view.entries and message.role is not Role.SYSTEM:
                 self._decide(position, Fate.ARCHIVED, "select", "continues an exchange that has left")
             else:
                 self._put(Entry(position, message.tokens))
+            if message.late:
+                self._pair(position)
 
     def begin_collection(self, visible: list[int]) -> None:
         """Start again from the originals, so that nothing is ever an extract of an extract."""
@@ -161,6 +171,9 @@ class Draft:
         view.entries = {position: Entry(position, self.history[position].tokens) for position in visible}
         view.tokens = sum(entry.tokens for entry in view.entries.values())
         view.events, view.digested = (), []
+        self._late = [position for position in visible if self.history[position].late]
+        for position in self._late:
+            self._pair(position)
 
     def apply(self, stage: str, edits: Iterable[Edit]) -> None:
         """Apply edits as they come, so that a stage which yields them sees the effect of each."""
@@ -202,6 +215,16 @@ class Draft:
                 self.view.tokens -= self.view.entries.pop(position).tokens
                 self._decide(position, Fate.ARCHIVED, stage, edit.why)
             position += 1
+        for late in self._late:
+            self._pair(late)
+
+    def _pair(self, position: int) -> None:
+        """A late result lies in another exchange than its call, and a provider takes neither alone."""
+        entry, asker = self.view.entries.get(position), position - self.history[position].late
+        if entry is None and asker in self.view.entries:
+            self._evict("select", Evict(asker, "its late result has left"))
+        elif entry and not entry.stray and asker not in self.view.entries:
+            self._put(entry._replace(stray=True, tokens=entry.tokens + _STRAY_FRAME))
 
     def _must_stay(self, position: int) -> bool:
         """System text stays, unless the client has said the same again."""
@@ -231,7 +254,7 @@ class Draft:
         tokens = sum(self.count(added) + JOINT for added in (entry.suffix, entry.reminder) if added)
         if entry.position == NO_MESSAGE:
             return tokens + MESSAGE_FRAMING
-        message = self.history[entry.position]
+        message, tokens = self.history[entry.position], tokens + _STRAY_FRAME * entry.stray
         if entry.text is not None:
             tokens += self.count(entry.text) - message.text_tokens
         return (

@@ -26,6 +26,12 @@ def attachments_mark(message: Message, kept: int = 0) -> str:
     return mark(f"{what} omitted; archived as {message.handle}")
 
 
+def stray_result(message: Message, text: str | None) -> str:
+    """What stands for a result whose call has left, given the extract of it if there is one."""
+    heading = mark(f"a late result of a call that has left; archived as {message.handle}")
+    return f"{heading}\n{framed(message.text if text is None else text)}"
+
+
 def clipped(text: str, handle: str, allowance: int, count: Count) -> str:
     """The start and the end of a text around a marker, which stays even if nothing else fits."""
     keep = max(0, min(len(text), allowance * 6))

@@ -22,6 +22,11 @@ def broken_promises(draft: Draft) -> Iterator[str]:
             if role in (Role.ASSISTANT, Role.SYSTEM):
                 yield f"{role} message {entry.position} was edited"
 
+    for position in draft.visible():
+        late = history[position].late
+        if late and view.entries[position].stray == (position - late in view.entries):
+            yield f"the late result at message {position} was parted from its call"
+
     for exchange in draft.exchanges():
         spoken = [p for p in exchange if history[p].role is not Role.SYSTEM]
         start, after = draft.item(exchange[0]).exchange, exchange[-1] + 1

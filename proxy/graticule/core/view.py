@@ -32,10 +32,12 @@ class Entry(NamedTuple):
     """A note that holds none. A provider's profile may give it a message of its own."""
     attachments: int | None = None
     """How many of them stay, if not all."""
+    stray: bool = False
+    """A result whose call has left. No provider takes one, so it goes as a quotation."""
 
     @property
     def untouched(self) -> bool:
-        return self.text is None and not self.suffix and not self.reminder
+        return self.text is None and not self.suffix and not self.reminder and not self.stray
 
 
 class Item(NamedTuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from graticule.core.conversation import Role
@@ -13,6 +13,7 @@ from graticule.settings.routes import Route
 from graticule.stages.summaries import asks_for_summary
 from graticule.store.memory import Memory
 from graticule.store.records import Fit, Record, Transaction
+from graticule.wire.citations import Numbering
 from graticule.wire.request import Json, Request
 
 
@@ -84,6 +85,8 @@ class Rewrite:
     used: tuple[str, ...] = ()
     promoted: tuple[Memory, ...] = ()
     """What it does to long-term memory, which is written off the request path."""
+    numbering: Numbering = field(default_factory=Numbering)
+    """For the citations of the reply."""
 
     @property
     def record(self) -> Record:

@@ -25,6 +25,7 @@ from graticule.engine.splices import expanded, offers_recall
 from graticule.engine.thinking import Signatures
 from graticule.store.memory import Memory
 from graticule.store.records import Body, Fit, Happening, JournalEntry, Promoted, Sent, Transaction
+from graticule.wire.citations import numbering_of
 from graticule.wire.dialect import Dialect, Manner
 from graticule.wire.document import Refusal
 from graticule.wire.pieces import Pieces
@@ -97,6 +98,7 @@ class Rewriting:
             stretch=folded.stretch if folded else None,
             used=folded.used if folded else (),
             promoted=promoted,
+            numbering=numbering_of(request, view.entries.values()) if view and not record.shadow else {},
         )
 
     def _terms(self) -> tuple[Place, Fit, Bound]:

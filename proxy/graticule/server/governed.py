@@ -17,6 +17,7 @@ from graticule.server.relay import Relay, Send, Services, error_message, error_o
 from graticule.server.streams import broken, whole_events
 from graticule.server.upstream import Reply
 from graticule.store.records import Happening
+from graticule.wire.citations import renumber
 from graticule.wire.document import Refusal, encode, object_in
 from graticule.wire.replies import summed
 from graticule.wire.request import Json
@@ -68,7 +69,9 @@ class GovernedRelay(Relay):
         self._rounds, self._first = Rounds(self._dialect), rewrite
         self._total: Json = {}
         rules = rewrite.job.route.policy.rules
-        self._holds_text = any(rule.check_reply and not rule.log_only for rule in rules)
+        is_checked = any(rule.check_reply and not rule.log_only for rule in rules)
+        # The texts of two rounds do not make one JSON value.
+        self._holds_text = is_checked or self._dialect.wants_json(rewrite.job.request)
         self._writer, self._witness = (
             self._replies.stream(self._rewrite.job.request.options),
             self._replies.stream(self._rewrite.job.request.options),
@@ -91,7 +94,7 @@ class GovernedRelay(Relay):
                 await self._close(delivery, data, reply.status)
                 return
             final = self._totalled(delivery.reply)
-            changed = self._hide_tool(final) or final != data
+            changed = (self._hide_tool(final) | renumber(final, self._rewrite.numbering)) or final != data
             await self._settle(delivery, data, final, reply.status)
             await self._answer(reply, encode(final) if changed else body)
 
@@ -207,6 +210,7 @@ class GovernedRelay(Relay):
         for data in events:
             self._hide_tool(data)
             self._rename(data)
+            renumber(data, self._rewrite.numbering)
         sent = self._replies.encode(events)
         for data in events:
             self._witness.feed(data)

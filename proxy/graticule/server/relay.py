@@ -22,6 +22,7 @@ from graticule.server.streams import broken, whole_events
 from graticule.server.telemetry import Watcher
 from graticule.server.upstream import Reply
 from graticule.store.records import Record
+from graticule.wire.citations import renumber
 from graticule.wire.complaints import complaint_in
 from graticule.wire.document import Refusal, encode, object_in
 from graticule.wire.request import Json
@@ -125,7 +126,8 @@ class Relay:
             unusual = (
                 b'_tokens"' in whole or b'"error"' in whole or last_event in whole or whole[-3:] != b"}\n\n"
             )
-            if not (unusual or opening or reopening or self._reads_all):
+            cites = self._rewrite.numbering and b'"cited_text"' in whole
+            if not (unusual or cites or opening or reopening or self._reads_all):
                 await self._client.write(whole)
                 continue
             for event in events_in(whole):
@@ -152,7 +154,7 @@ class Relay:
 
     def _read(self, data: Json) -> bool:
         """Takes in a reply or an event, and says whether it was changed."""
-        return self._note_usage(data) | self._rename(data)
+        return self._note_usage(data) | self._rename(data) | renumber(data, self._rewrite.numbering)
 
     def _rename(self, data: Json) -> bool:
         """A Responses stream must keep its first id, whichever call is behind it by now."""

@@ -20,10 +20,10 @@ def caption(draft: Draft, position: int, date: str = "") -> str:
         action = action_behind(draft, position)
         what = action.gist if action else "output"
         what += f" → {facts}" if (facts := outcome(draft, position)) else ""
+    elif item.label.voice is Voice.HUMAN:
+        what = "the user wrote or attached" if draft.history[position].documents else "the user wrote"
     else:
-        what = (
-            "the user wrote" if item.label.voice is Voice.HUMAN else "you wrote" + _editing(draft, position)
-        )
+        what = "you wrote" + _editing(draft, position)
     # The handle comes first. After a command, a small model takes it for an argument and copies it.
     return f"[{when}, {draft.history[position].handle}] {what}"
 

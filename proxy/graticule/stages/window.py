@@ -92,6 +92,8 @@ class _Window:
         draft, policy = self.draft, self.draft.policy
         yield from self._fit_opening()
         yield from self._fit_newest()
+        # A late result takes its call with it.
+        self.older = [exchange for exchange in self.older if self._is_in_view(exchange)]
         raw = self._cost(p for p in self.newest if p in draft.view.entries)
         raw -= self._hold_documents(self.newest)
         yield from self._expire()
@@ -136,6 +138,9 @@ class _Window:
 
     def _is_spoken(self, position: int) -> bool:
         return self.draft.history[position].role is not Role.SYSTEM
+
+    def _is_in_view(self, exchange: list[int]) -> bool:
+        return all(position in self.draft.view.entries for position in exchange)
 
     def _size(self, position: int) -> int:
         entry, allow = self.draft.view.entries[position], self.draft.allowances.get(position)

@@ -11,6 +11,7 @@ from typing import Any
 from graticule.core.conversation import CALL_FRAMING, MESSAGE_FRAMING, Call, Count, Message, Role
 from graticule.core.view import Entry
 from graticule.wire.attachments import SEALED_CHARACTERS_A_TOKEN, part_text, part_tokens
+from graticule.wire.citations import sources_in
 from graticule.wire.document import Refusal, expect
 from graticule.wire.request import Json
 
@@ -88,6 +89,7 @@ def message_of(
         answers=answers,
         attachments=attachments,
         documents=documents if any(documents) else (),
+        sources=tuple((n, source["type"]) for n, part in enumerate(others) for source in sources_in(part)),
         last_part=len(text) - next((len(part["text"]) for part in reversed(parts) if is_text(part)), 0),
         signed_tokens=signed_tokens,
         failed=failed,

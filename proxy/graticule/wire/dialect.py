@@ -89,6 +89,7 @@ class Dialect(ABC):
             places=listing.places[start:],
             marked=[place for place in listing.marked if place > listing.places[start - 1] or not start],
             fixed_tokens=_REPLY_FRAMING + schemas + sum(message.tokens for message in head),
+            has_sources=listing.has_sources,
             max_output=next((limit for limit in limits if type(limit) is int and limit > 0), None),
         )
         return self._completed(request, listing.features)
@@ -117,6 +118,16 @@ class Dialect(ABC):
 
     def says(self, role: str, text: str) -> Json:
         return {"role": role, "content": text}
+
+    def wants_json(self, request: Request) -> bool:
+        """Whether the client will parse all the text of the reply as one value."""
+        for name in self.schema_fields:
+            if self.schema_fields[name] is dict and name in request.fields:
+                setting = decode(request.fields[name], name, 1) or {}
+                form = setting.get("format", setting)
+                if isinstance(form, dict) and str(form.get("type")).startswith("json"):
+                    return True
+        return bool(request.options.get("output_format"))
 
     def adjoined(self, spliced: Piece, following: list[Piece]) -> list[Piece]:
         """The last piece of an inner round, and the client's next one if there is any."""

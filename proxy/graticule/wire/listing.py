@@ -49,12 +49,14 @@ class Listing:
     """The piece at which each part begins."""
     features: set[str] = field(default_factory=set)
     has_links: bool = False
+    has_sources: bool = False
 
     def add(self, part: Part, place: int) -> None:
         self.parts.append(part)
         self.places.append(place)
         self.features.add(part.feature)
         self.has_links |= bool(part.opens)
+        self.has_sources |= bool(part.message.sources)
 
     def extend(self, page: Listing) -> None:
         self.keys += page.keys
@@ -65,6 +67,7 @@ class Listing:
         self.places += page.places
         self.features |= page.features
         self.has_links |= page.has_links
+        self.has_sources |= page.has_sources
 
     def messages(self) -> list[Message]:
         return list(_linked(self.parts)) if self.has_links else [part.message for part in self.parts]
@@ -166,11 +169,23 @@ def _weight(parts: Sequence[Part]) -> int:
 
 
 def _linked(parts: Sequence[Part]) -> Iterator[Message]:
-    """Marks each assistant message that comes while an earlier call still waits for its result."""
-    waiting: set[str] = set()
-    for message, opens, closes, _ in parts:
-        if message.role is Role.USER:
+    """Marks each assistant message that comes while an earlier call still waits for its result.
+
+    A call holds the exchange open only until the user speaks, since its result may never come.
+    """
+    waiting: dict[str, int] = {}
+    overdue: dict[str | None, int] = {}
+    for position, (message, opens, closes, _) in enumerate(parts):
+        if waiting and message.role is Role.USER:
+            overdue.update(waiting.items())
             waiting.clear()
-        yield replace(message, joins=True) if waiting and message.role is Role.ASSISTANT else message
-        waiting.update(opens)
-        waiting.difference_update(closes)
+        if waiting and message.role is Role.ASSISTANT:
+            yield replace(message, joins=True)
+        elif message.answers in overdue and message.answers not in waiting:
+            yield replace(message, late=position - overdue.pop(message.answers))
+        else:
+            yield message
+        for name in opens:
+            waiting[name] = position
+        for name in closes:
+            waiting.pop(name, None)

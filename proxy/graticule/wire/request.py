@@ -40,6 +40,8 @@ class Request:
     """Whether it asks the provider to compact the conversation."""
     loop_must_open: bool = False
     """Whether the provider wants the thinking with which the current tool loop began."""
+    has_sources: bool = False
+    """Whether any message holds something that a reply may cite."""
     notices: tuple[str, ...] = ()
 
     @property

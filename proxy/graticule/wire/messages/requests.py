@@ -9,6 +9,7 @@ from types import MappingProxyType
 
 from graticule.core.conversation import Role
 from graticule.core.view import Entry
+from graticule.wire.citations import numbering_of, without_stale_citations
 from graticule.wire.content import (
     edited,
     extended,
@@ -154,6 +155,8 @@ class Messages(Dialect):
         self, request: Request, entries: Sequence[Entry], pieces: list[Piece]
     ) -> tuple[list[Piece], Json]:
         pieces = with_marks_moved(request, entries, pieces, "text")
+        if numbering := numbering_of(request, entries):
+            pieces = [without_stale_citations(piece, numbering) for piece in pieces]
         roles = (request.history[entry.position].role for entry in entries if entry.position >= 0)
         return for_open_loop(request, list(_merged_systems(pieces)) if Role.SYSTEM in roles else pieces)
 

@@ -12,6 +12,7 @@ from types import MappingProxyType
 from msgspec import Raw
 
 from graticule.core.conversation import Message, Role
+from graticule.core.marks import stray_result
 from graticule.core.view import Entry
 from graticule.wire.content import edited, message_of, parts_of, reasoning_tokens
 from graticule.wire.dialect import Dialect, role_of
@@ -129,6 +130,14 @@ class Responses(Dialect):
         (entry,) = group
         message = request.history[entry.position]
         added, after = self._apart(message, entry, reminders)
+        if entry.stray:
+            output = value.get("output") if message.attachments and not message.sealed else None
+            quoted = entry._replace(
+                text=stray_result(message, entry.text),
+                attachments=len(message.attachments[: entry.attachments]),
+            )
+            content = edited(output if isinstance(output, list) else [], quoted, added, _TEXT)
+            return [{"type": "message", "role": "user", "content": content}, *after]
         if entry.text is None and not added:
             return [value, *after]
         if message.role is Role.USER:
