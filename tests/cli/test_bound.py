@@ -4,12 +4,12 @@ from math import e
 import pytest
 from click.testing import CliRunner
 
-from graticule.cli.bound import bound
+from graticule.cli import main
 
 
 def run(invariant, other, gap, *flags):
     arguments = ["--invariant", invariant, "--other", other, "--logit-gap", gap, *flags]
-    return CliRunner().invoke(bound, list(map(str, arguments)), catch_exceptions=False)
+    return CliRunner().invoke(main, ["bound", *map(str, arguments)], catch_exceptions=False)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from graticule import tokens
-from graticule.cli.diagnose import diagnose
+from graticule.cli import main
 from graticule.wire.chat import Chat
 from tests.servers import KEY, completion
 
@@ -16,7 +16,7 @@ SMALL = ["--trials", "1", "--budget", "600", "--length", "900", "--size", "300",
 
 
 def run(*arguments):
-    return CliRunner().invoke(diagnose, [*SMALL, *map(str, arguments)], catch_exceptions=False)
+    return CliRunner().invoke(main, ["diagnose", *SMALL, *map(str, arguments)], catch_exceptions=False)
 
 
 def rows(result, **wanted):
@@ -84,9 +84,9 @@ def test_on_a_terminal_it_asks(upstream, flags, monkeypatch, capsys):
         monkeypatch.setattr(sys, "stdin", stdin)
         keys.write(b"n\ny\n")
         with pytest.raises(click.Abort):
-            diagnose(command, standalone_mode=False)
+            main(["diagnose", *command], standalone_mode=False)
         assert upstream.calls == []
-        diagnose(command, standalone_mode=False)
+        main(["diagnose", *command], standalone_mode=False)
 
     assert "Send them?" in capsys.readouterr().err
     assert len(upstream.calls) == 3
