@@ -85,3 +85,14 @@ def test_a_javascript_client_that_cut_an_emoji_keeps_its_bytes():
     data = '{"model":"m","messages":[{"role":"user","content":"é \\ud83d"},{"role":"user","content":"b"}]}'.encode()
 
     assert Chat(len).parse(data).pieces.source is data
+
+
+def test_a_history_that_has_left_the_caches_is_not_counted_again():
+    counted = []
+    dialect = Chat(lambda text: counted.append(text) or len(text), cached_bytes=0)
+    data = json.dumps(body(HISTORY)).encode()
+    first = dialect.parse(data).tokens
+    counted.clear()
+
+    assert dialect.parse(data).tokens == first
+    assert 0 < max(map(len, counted)) < 200

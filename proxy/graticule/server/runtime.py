@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import sys
+from contextlib import suppress
+
+_M_ARENA_MAX = -8
 
 
 def tune() -> None:
@@ -12,3 +16,7 @@ def tune() -> None:
     gc.set_threshold(50_000, 10, 1000)
     # While a cold history keeps a thread busy, each step of a small request waits this long for its turn.
     sys.setswitchinterval(0.0005)
+    # glibc gives each thread a heap of its own, and what one frees the others cannot use.
+    if sys.platform == "linux":
+        with suppress(AttributeError):
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

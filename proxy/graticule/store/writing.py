@@ -21,7 +21,7 @@ from graticule.store.records import Record, Row, Transaction
 
 Entries = Mapping[bytes, msgspec.Struct]
 _FIXED = ("id", "time", "caller", "conversation")
-_REMEMBERED_PAGES = 5000
+_REMEMBERED_PAGES = 800
 
 
 class _Page(NamedTuple):

@@ -22,6 +22,7 @@ from graticule.wire.profiles import Reminders
 from graticule.wire.replies import Replies
 from graticule.wire.request import Json, Request
 
+_REMEMBERED_COUNTS, _WORTH_REMEMBERING = 60_000, 200
 _REPLY_FRAMING = 3
 _OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 
@@ -53,11 +54,11 @@ class Dialect(ABC):
     """The other fields that a provider renders into the prompt, with their types."""
     required: ClassVar[tuple[str, ...]] = ("model", "messages")
 
-    def __init__(self, count: Count, cached_bytes: int = 140_000_000) -> None:
-        self._count = count
+    def __init__(self, count: Count, cached_bytes: int = 40_000_000) -> None:
+        self._count = _remembering(count)
         self._reader = Reader(self.array, self._first_reading, cached_bytes)
         self._schemas: LRU[bytes, int] = LRU(1000)
-        self._edits: LRU[Hashable, tuple[list[Piece], list[Entry]]] = LRU(cached_bytes // 10)
+        self._edits: LRU[Hashable, tuple[list[Piece], list[Entry]]] = LRU(cached_bytes // 4)
 
     def parse(self, body: bytes) -> Request:
         opened = self._reader.open(body)
@@ -221,6 +222,20 @@ class Dialect(ABC):
             tokens = self._count(json.dumps(value, separators=(",", ":"))) if value else 0
             self._schemas.put(key, tokens)
         return tokens
+
+
+def _remembering(count: Count) -> Count:
+    """Counting is most of the cost of parsing, so a history that has left the caches is still cheap to read."""
+    known: LRU[int, int] = LRU(_REMEMBERED_COUNTS)
+
+    def remembered(text: str) -> int:
+        if len(text) < _WORTH_REMEMBERING:
+            return count(text)
+        if (tokens := known.get(key := hash(text))) is None:
+            known.put(key, tokens := count(text))
+        return tokens
+
+    return remembered
 
 
 def role_of(value: Json, roles: Mapping[str, Role], where: str) -> Role:

@@ -93,7 +93,7 @@ class Reader:
         self._pages: LRU[tuple[int, bytes], Listing] = LRU(cached_bytes)
         self._lookalikes: LRU[tuple[int, bytes], tuple[tuple[int, bytes], ...]] = LRU(cached_bytes // 4000)
         # Pieces by themselves serve only a history's last page, and those after an edit.
-        self._parts: LRU[bytes, tuple[Part, ...]] = LRU(cached_bytes // 10)
+        self._parts: LRU[bytes, tuple[Part, ...]] = LRU(cached_bytes // 4)
 
     def open(self, body: bytes) -> Opened:
         """Known pages are only hashed, which is several times faster than even skipping over them as JSON."""
