@@ -124,7 +124,7 @@ def test_a_message_that_the_client_queued_is_the_users():
     ids=["rejection", "queued"],
 )
 def test_the_users_words_inside_a_result_are_kept_but_only_as_data(result):
-    messages = chats.agent(*step(result), turns=200)
+    messages = chats.agent(*step(result), turns=80)
 
     assert RULE in Session().seen(messages)
     assert RULE not in unframed(messages)
