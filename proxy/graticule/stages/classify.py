@@ -76,7 +76,8 @@ def _user(draft: Draft, position: int) -> Iterator[Edit]:
     if verdict := _without_habits(draft, position):
         yield from _label(draft, position, verdict)
         return
-    habits, reply = draft.carried(Habits), _reply(draft, position)
+    habits = draft.carried(Habits)
+    reply = _reply(draft, position, wraps=habits.wraps)
     verdict = habits.judge(reply)
     learned = habits.after(reply, verdict)
     yield Carry(learned)
@@ -111,18 +112,18 @@ def _without_habits(draft: Draft, position: int) -> Verdict | None:
     return Verdict(Voice.OUTPUT, "only blocks that the client adds") if wordless and not is_relayed else None
 
 
-def _reply(draft: Draft, position: int) -> Reply:
+def _reply(draft: Draft, position: int, *, wraps: bool) -> Reply:
     message = draft.history[position]
     look = message.memo(
         "look", lambda: look_of(without_summary(without_additions(message.text)) or message.text)
     )
-    typed = look.is_remark or (not (look.wrapped or look.headed) and could_be_typed(message.text))
+    typed = wraps and (look.is_remark or (not (look.wrapped or look.headed) and could_be_typed(message.text)))
     return Reply(
         position,
         cue_for(draft, position),
         look,
         message.memo("feedback", lambda: feedback_in(without_additions(message.text))),
-        states_rule=typed and _rule(draft, position) >= draft.policy.classify.rule_threshold,
+        interrupts=typed and _rule(draft, position) >= draft.policy.classify.rule_threshold,
         is_document=draft.room.is_document(message.tokens),
     )
 

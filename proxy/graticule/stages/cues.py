@@ -47,4 +47,8 @@ def cue_for(draft: Draft, position: int) -> Cue:
         return Cue.QUESTION
     if written_call(draft, position) or _ACTION.search(text):
         return Cue.ACTION
-    return Cue.QUESTION if text.endswith(("?", "？", "؟")) else Cue.STATEMENT
+    return Cue.QUESTION if is_question(text) else Cue.STATEMENT
+
+
+def is_question(text: str) -> bool:
+    return text.rstrip().endswith(("?", "？", "؟"))

@@ -115,8 +115,9 @@ class Exhibits(dict[int, Exhibit]):
         if position in self or position in self._quoted or position in self._draft.view.entries:
             return 0
         reading = reading_of(self._draft, position)
-        passages = self._verdict(position) | reading.verdict
-        extra = sum(reading.passages[i].tokens + GAP_TOKENS for i in passages - self._verdict(position))
+        verdict = self._verdict(position)
+        passages = verdict | reading.verdict
+        extra = sum(reading.passages[i].tokens + GAP_TOKENS for i in passages - verdict)
         cost = self._opening_cost(position) + extra
         if cost > allowance:
             return 0

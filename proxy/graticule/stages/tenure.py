@@ -14,6 +14,7 @@ from graticule.core.draft import Draft
 from graticule.core.edits import Carry, Edit, Project, Resolution, Warn
 from graticule.core.marks import attachments_mark, clipped, mark
 from graticule.stages.classify import Requests, quotable, rule_sentences, words_of
+from graticule.stages.cues import is_question
 from graticule.stages.rules import FIRM
 
 _LABEL_TOKENS = 8
@@ -22,7 +23,6 @@ _GIST = 2 * _SHORT
 _WORD = re.compile(r"[\u2e80-\u9fff]{1,2}|[^\W\d]{1,8}")
 """Or two characters of a script without spaces."""
 _NOD = 30
-_QUESTION_MARKS = ("?", "？", "؟")
 _USUAL_REPEATS = 3
 _REMEMBERED_SHAPES = 1000
 
@@ -147,11 +147,11 @@ def _rank(draft: Draft, position: int) -> tuple[_Claim, float, int]:
 
 def _is_acknowledged(draft: Draft, position: int) -> bool:
     """In any language, a model answers small talk at length, and a preference with a nod."""
-    if position + 1 >= draft.end or draft.history[position].text.rstrip().endswith(_QUESTION_MARKS):
+    if position + 1 >= draft.end or is_question(draft.history[position].text):
         return False
     reply = draft.history[position + 1]
     is_nod = reply.role is Role.ASSISTANT and not reply.calls and reply.tokens <= _NOD
-    return is_nod and not reply.text.rstrip().endswith(_QUESTION_MARKS)
+    return is_nod and not is_question(reply.text)
 
 
 def _whole(draft: Draft, position: int) -> Quote:

@@ -38,14 +38,14 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """What is known of one `user` message, apart from the client's habits."""
+    """What is known of one `user` message."""
 
     position: int
     cue: Cue
     look: Look
     feedback: Feedback | None
-    states_rule: bool
-    """Whether it does, and could have been typed."""
+    interrupts: bool
+    """It states a rule and could have been typed, in an agent that wraps its output."""
     is_document: bool
 
     @property
@@ -125,7 +125,7 @@ class Habits:
         if reply.cue is Cue.POINTER or (reply.cue is Cue.RESULT and look.announced):
             return Verdict(Voice.DOUBTFUL, "may carry the content of the result before it")
         # An agent's own notices lack the wrapper too, but they seldom state a rule.
-        if self.wraps and reply.states_rule:
+        if reply.interrupts:
             return _HUMAN
         return self._judge_answer_to_action(reply) if acted else self._judge_answer_to_speech(reply)
 
