@@ -23,6 +23,7 @@ def reminder(*said):
         ["Don't commit yet."],
         ["Don't do that again."],
         ["Never do the following:"],
+        ["A few local commands follow. Do not reply to these messages unless asked to."],
         ["Never use Docker for this.", "Docker works again, go ahead with it."],
         ["Don't commit anything until I say so."],
         ["Always answer in French.", "English again from here, thanks."],

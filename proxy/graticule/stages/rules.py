@@ -41,7 +41,7 @@ _FOR_NOW = re.compile(
     re.IGNORECASE,
 )
 _POINTS_ELSEWHERE = re.compile(
-    r"[:：]$|\b(?:the following|(?:these|those) rules)\b|^\W*(?:\S+ ){1,3}(?:that|this|it|them)(?: again)?\W*$",
+    r"[:：]$|\b(?:the following|these|those)\b|^\W*(?:\S+ ){1,3}(?:that|this|it|them)(?: again)?\W*$",
     re.IGNORECASE,
 )
 _RETRACTION = (
