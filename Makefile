@@ -18,6 +18,7 @@ clients: .venv/.dev .clients/.installed
 
 bench: .venv/.dev
 	$(BIN)/python benchmarks/overhead.py $(ARGS)
+	$(BIN)/python benchmarks/loads.py $(ARGS)
 
 peers:
 	$(PYTHON) -m venv .peers/cliff && .peers/cliff/bin/pip install -q cliffcompaction==0.1.0
@@ -47,5 +48,8 @@ docs: .venv/.dev
 .clients/.installed:
 	$(PYTHON) -m venv .clients
 	.clients/bin/pip install -q mini-swe-agent 'litellm[proxy]==1.108.*' -e .
-	npm install --silent --no-package-lock --prefix .clients @anthropic-ai/claude-code @openai/codex
+	npm install --silent --no-package-lock --prefix .clients @anthropic-ai/claude-code @openai/codex \
+		opencode-ai @google/gemini-cli @mariozechner/pi-coding-agent ai @ai-sdk/openai @ai-sdk/anthropic @ai-sdk/google zod
+	$(PYTHON) -m venv .clients/aider && .clients/aider/bin/pip install -q aider-chat  # it pins its own LiteLLM
+	ln -sf ../aider/bin/aider .clients/bin/aider
 	@touch $@

@@ -15,7 +15,7 @@ upstreams:
 
 # upstream: local  # unset, each API goes to its own provider
 policy: default
-# budget: 32k
+# budget: 80k  # `graticule advise` recommends one
 
 models:
   # "llama-*": {upstream: local, policy: chat, window: 8192}

@@ -51,5 +51,9 @@ def request_ends(messages):
     return [index for index, message in enumerate(messages) if index and message["role"] == "assistant"]
 
 
+def small(n):
+    return body([{"role": "user", "content": f"What is {n} squared?"}])
+
+
 def body(messages, **extra):
     return json.dumps({"model": "gpt-4o", "messages": messages, **extra}).encode()

@@ -9,59 +9,21 @@ import argparse
 import asyncio
 import statistics
 import time
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack
 from itertools import count
 from pathlib import Path
 
-import aiohttp
-from histories import body, generated, longest, request_ends
-from subjects import KEY, installed, started
+from histories import body, generated, longest, request_ends, small
+from subjects import client, cpu_of, installed, started
 
 TURNS, SMALL, CHUNKS = 150, 1000, 500
 STREAMS, CONVERSATIONS, COLD_RUNS = 500, 200, 5
-
-
-def small(n):
-    return body([{"role": "user", "content": f"What is {n} squared?"}])
 
 
 def streamed(chunks, gap, n=0):
     return body(
         [{"role": "user", "content": f"Stream {chunks} chunks, {gap} ms apart, take {n}."}], stream=True
     )
-
-
-@asynccontextmanager
-async def client(subject):
-    headers = {"content-type": "application/json", "authorization": f"Bearer {KEY}"}
-    connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=900)
-    async with aiohttp.ClientSession(headers=headers, connector=connector, timeout=timeout) as session:
-
-        async def post(data):
-            """Returns the seconds that it took."""
-            began = time.monotonic()
-            async with session.post(
-                subject.url, data=aiohttp.BytesPayload(data) if len(data) < 1 << 20 else _sliced(data)
-            ) as reply:
-                text = await reply.read()
-            if reply.status != 200 or "x-graticule-fallback" in reply.headers or b'"error"' in text:
-                raise SystemExit(f"{reply.status} {dict(reply.headers)} {text[-300:]}")
-            return time.monotonic() - began
-
-        yield post
-
-
-async def _sliced(data):
-    for start in range(0, len(data), 1 << 18):
-        yield data[start : start + (1 << 18)]
-
-
-async def cpu_of(subject, post, bodies):
-    """In milliseconds."""
-    before = subject.cpu()
-    for data in bodies:
-        await post(data)
-    return 1000 * (subject.cpu() - before)
 
 
 async def costs(names, upstream, peers, messages):

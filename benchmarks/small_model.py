@@ -1,7 +1,7 @@
-"""Serves SmolLM2-135M-Instruct on loopback, with just enough of Chat Completions for `graticule diagnose`.
+"""Serves a SmolLM2 Instruct model on loopback, with just enough of Chat Completions for `graticule diagnose`.
 
     pip install torch transformers
-    python benchmarks/small_model.py [--port 8080] [--threads 1]
+    python benchmarks/small_model.py [--size 1.7B] [--port 8080] [--threads 1]
 
 Decoding is greedy, in float32. The model's template drops tools, so pass `--actions text` to the diagnostic.
 """
@@ -14,8 +14,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
-NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
-REMEMBERED_PROMPTS = 16
+REMEMBERED_PROMPTS = {"135M": 16, "360M": 8, "1.7B": 3}
+"""By size of model. The keys and values of the largest take 400 MB for 1,000 tokens."""
 
 
 def shared_length(first, second):
@@ -24,13 +24,14 @@ def shared_length(first, second):
 
 
 class SmallModel:
-    def __init__(self, threads):
+    def __init__(self, threads, size="135M"):
+        name = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
         torch.set_num_threads(threads)
         torch.set_grad_enabled(False)
-        self.tokenizer = AutoTokenizer.from_pretrained(NAME)
-        self.network = AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.float32)
+        self.tokenizer = AutoTokenizer.from_pretrained(name)
+        self.network = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
         self.window = self.network.config.max_position_embeddings
-        self._recent = deque(maxlen=REMEMBERED_PROMPTS)
+        self._recent = deque(maxlen=REMEMBERED_PROMPTS[size])
 
     def prompt(self, messages):
         return self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
@@ -81,11 +82,12 @@ class Handler(BaseHTTPRequestHandler):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--size", choices=list(REMEMBERED_PROMPTS), default="135M")
     parser.add_argument("--port", type=int, default=8080)
     parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
     with HTTPServer(("127.0.0.1", arguments.port), Handler) as server:
-        server.model = SmallModel(arguments.threads)
+        server.model = SmallModel(arguments.threads, arguments.size)
         print(f"http://127.0.0.1:{server.server_port}/v1", flush=True)
         server.serve_forever()
 

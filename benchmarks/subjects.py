@@ -9,9 +9,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+import aiohttp
 
 from graticule.tokens import litellm_folder
 
@@ -34,6 +36,7 @@ class Running:
     pid: int
     port: int
     started: float
+    folder: Path
 
     @property
     def url(self):
@@ -85,6 +88,7 @@ def _command(name, port, origin, folder, peers):
 def _environment(origin, folder):
     return {
         "PATH": os.environ["PATH"],
+        "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
         "HOME": str(folder),
         "LITELLM_MASTER_KEY": KEY,
         "TIKTOKEN_CACHE_DIR": str(litellm_folder() / "litellm_core_utils" / "tokenizers"),
@@ -119,9 +123,42 @@ def started(name, upstream=None, peers=Path()):
                         log.seek(0)
                         raise SystemExit(f"{log.read()[-2000:]}\n{name} did not start")
                     time.sleep(0.01)
-                yield Running(process.pid, port, began)
+                yield Running(process.pid, port, began, Path(folder))
             finally:
                 process.kill()
+
+
+@asynccontextmanager
+async def client(subject):
+    headers = {"content-type": "application/json", "authorization": f"Bearer {KEY}"}
+    connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=900)
+    async with aiohttp.ClientSession(headers=headers, connector=connector, timeout=timeout) as session:
+
+        async def post(data):
+            """Returns the seconds that it took."""
+            began = time.monotonic()
+            async with session.post(
+                subject.url, data=aiohttp.BytesPayload(data) if len(data) < 1 << 20 else _sliced(data)
+            ) as reply:
+                text = await reply.read()
+            if reply.status != 200 or "x-graticule-fallback" in reply.headers or b'"error"' in text:
+                raise SystemExit(f"{reply.status} {dict(reply.headers)} {text[-300:]}")
+            return time.monotonic() - began
+
+        yield post
+
+
+async def _sliced(data):
+    for start in range(0, len(data), 1 << 18):
+        yield data[start : start + (1 << 18)]
+
+
+async def cpu_of(subject, post, bodies):
+    """In milliseconds."""
+    before = subject.cpu()
+    for data in bodies:
+        await post(data)
+    return 1000 * (subject.cpu() - before)
 
 
 def _listens(port):

@@ -1,7 +1,7 @@
-"""Converts SmolLM2-135M-Instruct to GGUF, for builds of llama.cpp that come without their converter.
+"""Converts a SmolLM2 Instruct model to GGUF, for builds of llama.cpp that come without their converter.
 
 pip install gguf huggingface_hub ml_dtypes safetensors
-python benchmarks/to_gguf.py smol.gguf
+python benchmarks/to_gguf.py smol.gguf [--size 1.7B]
 llama-server -m smol.gguf --host 127.0.0.1 --offline -c 8192
 """
 
@@ -15,11 +15,9 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from safetensors import safe_open
 
-NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-
-def read_json(file):
-    return json.loads(Path(hf_hub_download(NAME, file)).read_bytes())
+def read_json(model, file):
+    return json.loads(Path(hf_hub_download(model, file)).read_bytes())
 
 
 def add_architecture(writer, config):
@@ -35,8 +33,8 @@ def add_architecture(writer, config):
     writer.add_vocab_size(config["vocab_size"])
 
 
-def add_tokenizer(writer, config):
-    tokenizer = read_json("tokenizer.json")
+def add_tokenizer(writer, config, model):
+    tokenizer = read_json(model, "tokenizer.json")
     ids, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
     special = {token["id"] for token in tokenizer["added_tokens"] if token["special"]}
     writer.add_tokenizer_model("gpt2")
@@ -49,13 +47,13 @@ def add_tokenizer(writer, config):
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(read_json("tokenizer_config.json")["chat_template"])
+    writer.add_chat_template(read_json(model, "tokenizer_config.json")["chat_template"])
 
 
-def add_weights(writer, config):
+def add_weights(writer, config, model):
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     rotated = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    with safe_open(hf_hub_download(NAME, "model.safetensors"), "np") as file:
+    with safe_open(hf_hub_download(model, "model.safetensors"), "np") as file:
         for name in sorted(file.keys()):
             tensor = file.get_tensor(name).astype(np.float32)
             if heads := rotated.get(name.split(".")[-2]):
@@ -73,9 +71,13 @@ def interleaved(tensor, heads):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("output", type=Path)
-    writer, config = gguf.GGUFWriter(parser.parse_args().output, "llama"), read_json("config.json")
-    for add in (add_architecture, add_tokenizer, add_weights):
-        add(writer, config)
+    parser.add_argument("--size", choices=("135M", "360M", "1.7B"), default="135M")
+    arguments = parser.parse_args()
+    model = f"HuggingFaceTB/SmolLM2-{arguments.size}-Instruct"
+    writer, config = gguf.GGUFWriter(arguments.output, "llama"), read_json(model, "config.json")
+    add_architecture(writer, config)
+    add_tokenizer(writer, config, model)
+    add_weights(writer, config, model)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -3,7 +3,7 @@
 
 budget: auto
 collect: on_overflow  # in between, each request extends the last, and the prompt cache holds
-keep: 0.385            # the share of the room that a collection keeps
+keep: 0.41            # the share of the room that a collection keeps
 scale: 1.0
 
 rules:

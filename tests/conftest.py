@@ -13,7 +13,13 @@ from tests import servers
 from tests.providers.fake import Provider
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    # Shrinking a long conversation takes minutes, which looks like a hang.
+    "seeded",
+    phases=["generate"],
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 pytest_plugins = ["tests.store.databases"]

@@ -4,7 +4,7 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
-from graticule import Role, Shorten, Voice
+from graticule import Allow, Authority, Role, Section, Shorten, Voice
 
 
 @dataclass(frozen=True)
@@ -42,3 +42,23 @@ def wait(port):
         return ()
 
     return stage
+
+
+def allow_newest():
+    def stage(draft):
+        yield Allow(draft.visible()[-1], 150, why="too long for my taste")
+
+    return stage
+
+
+def deadline():
+    def stage(draft):
+        yield Section("Deadline", ["Friday"], Authority.RULES, trusted=True)
+        longest = max(range(draft.end), key=lambda position: draft.history[position].tokens)
+        yield Section("Longest output", [f"turn {draft.item(longest).turn}"])
+
+    return stage
+
+
+def impatient():
+    return lambda draft: [Section("Room", [str(draft.scratch.budget)])]

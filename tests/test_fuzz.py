@@ -17,11 +17,13 @@ from graticule.wire.document import Refusal
 from graticule.wire.sse import Framer, events_in
 from tests import chats
 from tests.chats import Session
-from tests.providers.formats import DIALECTS, TOOLS, in_dialect
+from tests.providers.formats import ALL_DIALECTS, TOOLS, in_dialect
 
 fuzz = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "80")))
 WORDS = """type text role user assistant system tool content tool_result tool_use thinking function_call reasoning
-    function_call_output shell_call_output compaction image document message id call_id output input cache_control"""
+    function_call_output shell_call_output compaction image document message id call_id output input cache_control
+    parts model functionCall functionResponse name args response inlineData agent_message mcp_call container_upload
+    status running tool_reference defer_loading approval_request_id"""
 scalars = st.sampled_from([None, True, 0, -1, 1.5, "", "\ud83d", "\0", *WORDS.split()])
 values = st.recursive(
     scalars,
@@ -39,7 +41,7 @@ def places(value):
             yield from places(item)
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("dialect", ALL_DIALECTS)
 @fuzz
 @given(
     st.lists(

@@ -124,7 +124,7 @@ def test_the_latest_request_is_told_from_past_ones():
     assert "Past messages" in past
     assert "Update the docs." in past
     assert "Now port it to Rust." in latest
-    assert "Latest request: Now port it to Rust." in text_of(got[2:])
+    assert "working on: Now port it to Rust." in text_of(got[2:])
 
 
 def test_collections_are_rare_and_the_digest_does_not_grow():

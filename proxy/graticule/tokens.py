@@ -12,6 +12,8 @@ from threading import Lock
 import tiktoken
 from tiktoken_ext.openai_public import o200k_base  # type: ignore[import-untyped]
 
+from graticule.core.caches import WORD_ENTRIES
+
 _SLICE = 4000
 _SEAM = re.compile(r"(?<=[A-Za-z0-9]) (?=[A-Za-z])|(?<=\n)(?=[A-Za-z])")
 """Places where the tokenizer splits anyway, so that cutting there changes no count."""
@@ -65,6 +67,6 @@ def count(text: str) -> int:
     return total + len(encode(text[start:]))
 
 
-@lru_cache(maxsize=32_768)
+@lru_cache(maxsize=WORD_ENTRIES)
 def _count_short(text: str) -> int:
     return len(_encoding().encode_ordinary(text))

@@ -77,7 +77,8 @@ def test_stats_totals_the_log(logged):
     totals = json.loads(logged.cli("stats", "--json").output)
 
     assert (totals["requests"], totals["errors"], totals["upstream_cached_tokens"]) == (2, 1, 100)
-    assert f"{chats.size(REQUEST):,}" in logged.cli("stats").output
+    assert totals["tokens_before"] > totals["tokens_after"] == totals["upstream_prompt_tokens"]
+    assert f"{totals['tokens_before']:,}" in logged.cli("stats").output
 
 
 @pytest.mark.parametrize(
@@ -103,7 +104,7 @@ def test_rewrite_is_a_dry_run_of_the_proxy(logged, tmp_path):
 
 
 def test_check_passes_the_shipped_files_and_reports_every_broken_one(tmp_path):
-    assert cli("check", Path(__file__).parents[2] / "config.yaml").output.count(": ok") == 7
+    assert cli("check", Path(__file__).parents[2] / "config.yaml").output.count(": ok") == 8
 
     (tmp_path / "policies").mkdir()
     (tmp_path / "config.yaml").write_text("server:\n  port: 1\n")

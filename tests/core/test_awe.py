@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graticule.core.awe import AWE, Access, attention, density
+from graticule.core.awe import AWE, AccessResult, attention, density
 from tests.chats import preset
 
 
@@ -75,7 +75,7 @@ def test_the_victim_has_the_lowest_score_and_leaves_a_ghost():
         awe.access(key, 10)
 
     assert (list(awe.t1), list(awe.t2), list(awe.b1)) == (["old", "new"], ["used"], ["noise"])
-    assert awe.access("noise", 10) is Access.GHOST_HIT
+    assert awe.access("noise", 10) is AccessResult.GHOST_HIT
     assert awe.p == 10
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from graticule.core.marks import FRAME_TOKENS, framed
 from graticule.store.store import Store
 from tests import chats
 from tests.chats import Session, agent, body, content, preset, says, size, step, system, text_of, work
@@ -124,3 +125,61 @@ def test_strict_distils_output_below_the_budget_to_three_lines():
 
 def test_off_forwards_anything_as_it_is():
     assert Session(500, preset("off")).forward(agent()) == agent()
+
+
+@pytest.mark.parametrize("before", ["select", "project", "simplify", "displace", "layer"])
+def test_a_stages_allowance_holds_wherever_the_stage_runs(before):
+    session = Session(6000, stages=[{"use": "tests.plugins:allow_newest", "before": before}])
+    requests = chats.prefixes(agent(turns=40))
+    next(sent for sent in requests if session.rewrite(sent).record.action == "collected")
+
+    row = session.last.transaction.rows[-1]
+    assert (row.fate, "too long for my taste" in row.reason) == ("shortened", True)
+    assert row.tokens_after < row.tokens_before * 0.7
+
+
+def test_a_failure_within_the_budget_is_logged_and_the_request_goes_as_it_is():
+    session = Session(stages=plugin("crash"), collect=1)
+    assert json.loads(session.rewrite(agent(turns=2)).body)["messages"] == agent(turns=2)
+    assert session.last.record.action == "fallback"
+
+    session = Session(classify={"output_patterns": ["(a|aa)+$"]})
+    messages = [*agent(turns=1), *says("a" * 5000 + "!")]
+    assert json.loads(session.rewrite(messages).body)["messages"] == messages
+    assert session.last.record.action == "fallback"
+    assert "TimeoutError" in session.events("fallback")[0]
+    assert session.last.transaction.rows[-1].voice == "doubtful"
+
+
+def test_an_upgrade_that_moves_the_prefix_is_logged_as_a_collection(store, monkeypatch):
+    requests, session = chats.prefixes(agent(turns=30)), Session(6000, store=store)
+    for sent in requests[:-2]:
+        session.rewrite(sent)
+    short = session.rewrite(agent(*says("Hello."), turns=1)).record
+    monkeypatch.setattr("graticule.engine.folding.ALGORITHM", 1000)
+    upgraded = Session(6000, store=store)
+
+    first = upgraded.rewrite(requests[-2]).record
+    assert first.action == "collected"
+    assert "upgraded" in upgraded.events("note")[-1]
+    assert first.cached_after < 100
+    assert upgraded.rewrite(requests[-2]).record.action == "collected"
+    assert upgraded.rewrite(requests[-1]).record.action == "appended"
+    assert upgraded.rewrite(agent(*says("Hello."), turns=2)).record.action == short.action == "untouched"
+
+
+def test_a_stage_of_ones_own_adds_a_section_to_the_digest():
+    seen = Session(stages=plugin("deadline")).seen(agent())
+
+    assert seen.index("## Deadline\nFriday") < seen.index("<data-") < seen.index("Longest output:\nturn ")
+
+
+def test_a_stage_that_reads_what_a_later_one_decides_fails_by_name():
+    session = Session(stages=plugin("impatient"))
+    session.rewrite(agent())
+
+    assert "ReadTooEarly: the digest's room is shared out by select" in session.events("fallback")[0]
+
+
+def test_a_frame_never_takes_more_than_is_set_aside_for_it():
+    assert max(chats.exact(framed(str(n))) - chats.exact(str(n)) for n in range(3000)) <= FRAME_TOKENS

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
+from graticule.clients.actions import action_of
+from graticule.clients.written import call_in_text
 from graticule.core.conversation import Call
-from graticule.distill.action import action_of, call_in_text
 
 
 @pytest.mark.parametrize(

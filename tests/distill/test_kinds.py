@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from graticule.distill.action import Action
+from graticule.clients.actions import Action
 from graticule.distill.excerpt import best, excerpt
 from graticule.distill.kinds import KINDS
 from graticule.distill.reading import read_output

@@ -2,7 +2,7 @@ import pytest
 
 from graticule.core.conversation import Call
 from graticule.core.governance import DeniedCall, Rule
-from graticule.engine.guards import breaches_by_call
+from graticule.engine.rounds.guards import breaches_by_call
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def test_an_arm_that_changed_no_prompt_is_called_untested():
 def test_a_whole_run_reports_each_experiment_and_asks_nothing_twice(upstream, flags, tmp_path):
     result = run(*flags, "--yes", "--plot", tmp_path / "plot.svg")
 
-    for text in ("Six families", "by depth", "several sizes", "model summary", "Closed loop"):
+    for text in ("Six families", "by depth", "several sizes", "model summary", "with briefs", "Closed loop"):
         assert text in result.stdout
     assert {"accuracy", "violations", "re-reads", "tokens"} <= set(result.stdout.split("\n")[1].split())
     assert len({call.body for call in upstream.calls}) == len(upstream.calls)

@@ -8,7 +8,7 @@ from graticule.core.policy import Policy
 from graticule.evaluate.diagnostic import arms
 from graticule.evaluate.diagnostic.families import FAMILIES, Draw, displacement, fixed_task, reconnaissance
 from graticule.evaluate.diagnostic.loop import FILES, STEPS, Trail, closed_loop
-from graticule.evaluate.diagnostic.model import Answer
+from graticule.evaluate.diagnostic.model import Answer, Endpoint
 from graticule.evaluate.diagnostic.results import Contrast, contrast, mean, share
 
 BUDGET = 800
@@ -77,6 +77,7 @@ def test_bounded_arms_fit_and_keep_both_ends():
         arms.through(Policy(), BUDGET),
         arms.overwriting(Policy(), BUDGET),
         arms.summarising(lambda body, stand_in: summary, BUDGET),
+        arms.briefed(Policy(), BUDGET, lambda body, stand_in: summary),
     ):
         sent = arm(body)
 
@@ -131,3 +132,24 @@ def test_intervals_and_the_sign_test_match_known_values():
     assert 1 <= counts.low < counts.value == 2.5 < counts.high <= 4
     assert share([None]) is None
     assert contrast([(False, True)] * 6 + [(True, True)]) == Contrast(0, 6, 0.03125)
+
+
+def test_the_arm_with_briefs_uses_those_that_the_model_finishes():
+    asked = []
+
+    def model(body, stand_in):
+        asked.append(body)
+        return Answer(said(f"handoff {len(asked)}"), cut_short=len(asked) > 1)
+
+    sent = arms.briefed(Policy(), 1200, model)(fixed_task(draw(length=3000)).body)
+
+    assert (sent.briefs, sent.collections > 1) == (1, True)
+    assert sent.collections <= len(asked) <= sent.collections + 1
+    assert "handoff 1" in sent.body["messages"][1]["content"]
+
+
+def test_a_summary_raises_the_limit_that_the_endpoint_has():
+    endpoint = Endpoint("", {"max_completion_tokens": 32}, 1)
+
+    assert json.loads(endpoint.request({"max_tokens": 200})) == {"max_completion_tokens": 200}
+    assert json.loads(endpoint.request({})) == {"max_completion_tokens": 32}

@@ -4,7 +4,8 @@ import pytest
 
 from graticule.store.store import Store
 from tests import servers
-from tests.inspector import hosting
+from tests.inspector import hosting, sessions
+from tests.inspector.logs import conversing
 
 
 @pytest.fixture(scope="session")
@@ -14,6 +15,16 @@ def demo(tmp_path_factory):
     assert servers.cli("demo", "--data-dir", data).exit_code == 0
     with hosting.inspecting(data) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def coded(tmp_path_factory):
+    """The inspector on one coding session, which no test may add to, and the rewrites of that session."""
+    data = tmp_path_factory.mktemp("coded")
+    with closing(Store(data)) as store:
+        rewrites = conversing(store, sessions.coding(), 2600, "messages")
+    with hosting.inspecting(data) as server:
+        yield server, rewrites
 
 
 @pytest.fixture
@@ -43,14 +54,17 @@ def visit(browser):
     faults = []
     with ExitStack() as stack:
 
-        def open_view(server, view="", **options):
+        def open_view(server, view="", *, expected="\0", **options):
             page, url = (
                 stack.enter_context(closing(browser.new_page(**options))),
                 hosting.page_url(server, view),
             )
             page.set_default_timeout(15_000)
             # Chromium reports each violation of the CSP as a console error.
-            page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+            page.on(
+                "console",
+                lambda line: line.type == "error" and expected not in line.text and faults.append(line.text),
+            )
             page.on("pageerror", faults.append)
             page.on(
                 "request", lambda call: call.url.startswith(url.partition("#")[0]) or faults.append(call.url)

@@ -2,9 +2,11 @@
 
 import json
 from itertools import count
+from urllib.parse import urlencode
 
 from graticule.store.records import Record, Transaction
 from tests import chats
+from tests.providers.formats import in_dialect
 
 _ids = count()
 
@@ -35,6 +37,22 @@ def get(server, path):
     return response.json
 
 
-def preview(server, request_id, policy):
+def conversing(store, history, budget=2000, dialect="chat", **settings):
+    """Logs each request on the way to this history as answered. Returns their rewrites."""
+    session, rewrites = chats.Session(budget, store=store, dialect=dialect, **settings), []
+    for messages in chats.prefixes(history):
+        rewrites.append(rewrite := session.rewrite(in_dialect(dialect, messages)))
+        rewrite.record.status = 200
+        store.finish(rewrite.record, {})
+    return rewrites
+
+
+def find(server, request_id, line):
+    return get(server, f"requests/{request_id}/find?{urlencode({'q': line})}")
+
+
+def preview(server, request_id, policy, **more):
     path = f"/graticule/api/requests/{request_id}/preview"
-    return server.request("POST", path, json.dumps({"policy": policy}), content_type="application/json")
+    return server.request(
+        "POST", path, json.dumps({"policy": policy, **more}), content_type="application/json"
+    )

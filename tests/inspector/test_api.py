@@ -4,12 +4,15 @@ from contextlib import closing
 import pytest
 
 from graticule.inspector.conversation import MAX_COLUMNS
-from graticule.store.records import Happening
+from graticule.store.records import LoggedEvent
 from graticule.store.store import Store
 from tests import chats
-from tests.inspector.logs import ask, get, log, preview, rewritten
+from tests.inspector import sessions
+from tests.inspector.logs import ask, conversing, get, log, preview, rewritten
 from tests.providers.answers import Say, run
 from tests.providers.fake import Agent, saying
+from tests.servers import completion
+from tests.store.databases import until
 
 
 def ids(page, name="requests"):
@@ -52,6 +55,9 @@ def test_errors_are_json_that_names_the_cause(demo):
         ("messages", 400, "`q`"),
         ("messages/xyz", 400, "hex digits"),
         ("messages/0000000000", 404, "0000000000"),
+        ("search?q=a&offset=-1", 400, "offset"),
+        ("requests/nope/find?q=%20", 400, "`q`"),
+        ("requests/nope/body?side=left", 400, "left"),
         ("requests/nope", 404, "request nope"),
         ("conversations/nope", 404, "conversation nope"),
         ("nope", 404, "/api/nope"),
@@ -136,10 +142,13 @@ def test_the_map_of_a_long_conversation_is_sampled_but_has_every_collection(stor
 
 
 def test_an_intervention_is_listed_once_however_many_records_repeat_it(store, inspector):
-    events = [Happening(3, "loops", "note", "goes round"), Happening(3, "layer", "digest", "no intervention")]
+    events = [
+        LoggedEvent(3, "loops", "note", "goes round"),
+        LoggedEvent(3, "layer", "digest", "no intervention"),
+    ]
     first = log(store, events=events)
     log(store, events=events)
-    log(store, events=[*events, Happening(9, "loops", "note", "goes round")])
+    log(store, events=[*events, LoggedEvent(9, "loops", "note", "goes round")])
 
     [listed] = get(inspector, "conversations/c0")["interventions"]
     assert (listed["request"], listed["turn"], listed["times"]) == (first.id, 3, 2)
@@ -160,8 +169,99 @@ def test_a_governed_conversation_can_be_inspected_and_previewed(inspector, host,
         request = get(inspector, f"requests/{record['id']}")
         assert "Never force-push" in json.dumps(request["messages"])
         assert get(inspector, f"requests/{record['id']}/state")["rules"][0]["enforced"]
-        assert preview(inspector, record["id"], request["policy"]).status == 200
+        assert preview(inspector, record["id"], request["policy"]).json["same"]
+        assert request["reply"]
     assert len(provider.accepted) == 3
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        [sessions.OPENING, sessions.REQUEST],
+        ["<command-name>/model</command-name>\n<command-args>opus</command-args>", "hi", sessions.REQUEST],
+        ["# AGENTS.md instructions for /src\n\n<INSTRUCTIONS>\nUse tabs.\n</INSTRUCTIONS>", sessions.REQUEST],
+        [f"<task>\n{sessions.REQUEST}\n</task>\n<environment_details>\nOpen tabs\n</environment_details>"],
+    ],
+)
+def test_the_title_is_the_first_real_request(store, inspector, opening):
+    rewritten(
+        store, [chats.user(opening[0]), *(message for text in opening[1:] for message in chats.says(text))]
+    )
+
+    assert get(inspector, "conversations")["conversations"][0]["title"] == sessions.REQUEST
+
+
+def test_chats_that_open_alike_have_their_own_titles_and_rules(store, inspector):
+    rules = [f"Never touch the {name} module." for name in ("alpha", "beta", "gamma")]
+    last = [
+        conversing(store, [chats.user("hi"), *chats.says(rule), *chats.work(1)])[-1].record for rule in rules
+    ]
+
+    assert [own["title"] for own in get(inspector, "conversations")["conversations"]] == rules[::-1]
+    for record, rule in zip(last, rules, strict=True):
+        assert [own["text"] for own in get(inspector, f"requests/{record.id}/state")["rules"]] == [rule]
+
+
+def test_a_fork_and_its_origin_name_each_other(store, inspector):
+    history = chats.agent(turns=4)
+    origin = conversing(store, history, 9000)[-1].record.conversation
+    other = [*history[:-4], *chats.says("Try it another way.")]
+    fork = chats.Session(9000, store=store).rewrite(other).record.conversation
+
+    assert [(own["id"], own["title"], own["turn"]) for own in get(inspector, f"conversations/{origin}")["forks"]] == [(fork, "Try it another way.", 3)]  # fmt: skip
+    assert get(inspector, f"conversations/{fork}")["origin"]["title"] == "Fix the failing build."
+
+
+def test_a_collection_has_one_number_everywhere(store, inspector):
+    record = conversing(store, chats.agent(turns=12))[-1].record
+    conversation = get(inspector, f"conversations/{record.conversation}")
+
+    assert conversation["collections"]
+    for collection in conversation["collections"]:
+        request = get(inspector, f"requests/{collection['id']}")
+        [digest] = [event for event in request["record"]["events"] if event["kind"] == "digest"]
+        [point] = [own for own in conversation["requests"] if own["id"] == collection["id"]]
+        assert collection["turn"] == point["turn"] == request["turn"] == digest["turn"]
+
+
+def test_search_is_grouped_counted_paged_and_kept_to_one_conversation(store, inspector):
+    shared = chats.step("The zebra is shared.")
+    few = rewritten(store, [chats.user("Count the first herd."), *shared])
+    own = [message for n in range(7) for message in chats.step(f"A Zebra, number {n}.")]
+    many = rewritten(store, [chats.user("Count the second herd."), *shared, *own])
+
+    pages = [get(inspector, f"search?q=zebra&limit=1&offset={offset}") for offset in (0, 1)]
+    groups = {group["title"]: group for page in pages for group in page["conversations"]}
+    assert [(page["total"], page["total_conversations"], page["next"]) for page in pages] == [
+        (8, 2, 1),
+        (8, 2, None),
+    ]
+    assert {title: group["count"] for title, group in groups.items()} == {"Count the first herd.": 1, "Count the second herd.": 7}  # fmt: skip
+    [hit] = groups["Count the first herd."]["messages"]
+    assert hit["excerpt"] == ["The ", "zebra", " is shared."]
+    assert [
+        get(inspector, f"search?q=zebra&conversation={r.conversation}")["total"] for r in (few, many)
+    ] == [1, 8]
+    assert len(get(inspector, f"messages?q=zebra&conversation={many.conversation}&offset=5")["messages"]) == 3
+    assert [found["handle"] for found in get(inspector, f"messages?q={hit['handle']}")["messages"]] == [
+        hit["handle"]
+    ]
+
+
+def test_a_brief_shows_with_its_call_and_whether_the_prompt_has_it(host, upstream):
+    upstream.script = lambda call: call.reply(completion(chats.assistant("Pending: the zebra module.")))
+    server = host(2400, policy="extends: briefed")
+    for messages in chats.prefixes(chats.agent(turns=12)):
+        name = server.post(chats.body(messages)).headers["x-graticule-request-id"]
+        until(lambda: get(server, "requests?outcome=pending")["requests"] == [])
+    [call, *_] = get(server, f"conversations/{get(server, f'requests/{name}')['record']['conversation']}")[
+        "briefs"
+    ]
+
+    assert (call["text"], call["status"]) == ("Pending: the zebra module.", 200)
+    assert "Write a handoff" in json.dumps(get(server, f"requests/{call['id']}/prompt"))
+    brief = get(server, f"requests/{name}/state")["brief"]
+    assert (brief["text"], brief["lines_sent"]) == (call["text"], 1)
 
 
 def test_without_text_the_decisions_still_show(store, inspector):

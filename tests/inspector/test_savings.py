@@ -1,13 +1,21 @@
+import random
 import subprocess
 import sys
+import time
+from collections import defaultdict
+from contextlib import closing
 
 import pytest
 
 from graticule import prices
-from graticule.inspector.savings import totals
+from graticule.engine.savings import totals
 from graticule.prices import Price, price_of
 from graticule.store.queries import Filter, sums
+from graticule.store.store import Store
+from graticule.store.sums import Tally
+from tests import chats
 from tests.inspector.logs import log
+from tests.providers.formats import in_dialect
 
 
 @pytest.fixture
@@ -109,3 +117,63 @@ def test_a_model_without_a_price_gets_a_share_and_no_dollars(store, saved):
 
     log(store, usage=usage(400))
     assert (saved().savings.dollars, saved().savings.unpriced) == (600, ["local"])
+
+
+def test_an_expired_cache_would_have_missed_without_the_proxy_too(store, saved):
+    log(store, 1000, 400, action="collected", cached_before=900, cache_expired=True, usage=usage(400, written=400))  # fmt: skip
+
+    assert saved().savings.dollars == pytest.approx(1250 - 500)
+
+
+def test_a_cache_that_lasts_an_hour_costs_more_to_write(store, saved):
+    log(store, 1000, 400, action="collected", cached_before=900, cache_seconds=3600, usage=usage(400, written=400))  # fmt: skip
+
+    assert saved().savings.dollars == pytest.approx((200 + 90) - 800)
+
+
+def test_a_brief_is_a_cost_with_its_output(store, saved):
+    first = log(store, 1000, 400, usage=usage(400))
+    log(store, 0, 450, action="brief", parent=first.id, usage={**usage(450), "completion": 20})
+
+    assert (saved().requests, saved().inner_rounds, saved().briefs) == (1, 0, 1)
+    assert saved().savings.dollars == 1000 - 400 - 450 - 5 * 20
+
+
+@pytest.mark.parametrize(("ttl", "idle", "expired"), [("5m", 200, False), ("5m", 400, True), ("1h", 400, False), ("1h", 4000, True)])  # fmt: skip
+def test_the_cache_expires_after_the_lifetime_that_the_client_asked_for(monkeypatch, ttl, idle, expired):
+    session, now = chats.Session(dialect="messages"), time.time()
+    for turns, at in (1, now), (2, now + idle):
+        monkeypatch.setattr(time, "time", lambda at=at: at)
+        body = in_dialect("messages", chats.agent(turns=turns))
+        body["messages"][-1]["content"][-1]["cache_control"] = {"type": "ephemeral", "ttl": ttl}
+        record = session.rewrite(body).record
+
+    assert record.cache_expired is expired
+
+
+def any_record(rng):
+    def size():
+        return rng.choice([0, rng.randrange(1, 5000)])
+
+    before, after = size(), size()
+    return {
+        "before": before, "after": after, "cached_before": min(before, size()), "cached_after": min(after, size()),
+        "action": rng.choice(["untouched", "appended", "appended", "collected", "fallback", "refused", "brief"]),
+        "status": rng.choice([200, 200, 200, 500, None]), "parent": rng.choice([None, None, "p"]),
+        "shadow": rng.random() < 0.2, "cache_expired": rng.random() < 0.3, "cache_seconds": rng.choice([0, 3600]),
+        "usage": rng.choice([None, usage(size()), {**usage(size(), size(), size()), "completion": size()}]),
+        "signs": rng.choice([{}, {"rereads": 2}]), "window_guessed": rng.random() < 0.2,
+    }  # fmt: skip
+
+
+def test_the_running_tally_adds_up_as_the_database_does(tmp_path, store_url):
+    rng, tallies = random.Random(0), defaultdict(Tally)
+    with closing(Store(tmp_path, store_url)) as store:
+        for _ in range(400):
+            record = log(store, conversation=f"c{rng.randrange(100)}", **any_record(rng))
+            tallies[record.conversation].add(record)
+        stored = sorted(sums(store, Filter(), by_conversation=True))
+
+    running = sorted(group for tally in tallies.values() for group in tally.groups())
+    assert [g[:-1] for g in stored] == [pytest.approx(g[:-1]) for g in running]
+    assert [g.signs for g in stored] == [g.signs for g in running]

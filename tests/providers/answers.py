@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 
+from tests.providers.formats import SEALED
 from tests.providers.rules import signature
 
 
@@ -32,9 +33,14 @@ def chat(body, say, n, tokens):
         for i, (name, arguments) in enumerate(say.calls)
     ]
     message = {"role": "assistant", "content": say.text or None, **({"tool_calls": calls} if calls else {})}
+    thought = {"reasoning_content": ""} if body["model"].startswith("deepseek") else {}
+    message |= thought
     usage = {"prompt_tokens": tokens, "completion_tokens": 7, "total_tokens": tokens + 7}
     base, finish = {"id": f"c{n}", "created": 1, "model": body["model"]}, "tool_calls" if calls else "stop"
-    deltas = [{"role": "assistant", "content": ""}, *({"content": part} for part in thirds(say.text))]
+    deltas = [
+        {"role": "assistant", "content": "", **thought},
+        *({"content": part} for part in thirds(say.text)),
+    ]
     for i, call in enumerate(calls):
         deltas.append(
             {"tool_calls": [{**call, "index": i, "function": {**call["function"], "arguments": ""}}]}
@@ -101,22 +107,28 @@ def messages(body, say, n, tokens):
     return {**whole, **stop, "content": blocks}, events
 
 
+def _call_item(number, name, arguments):
+    """A dot in the name ends a namespace, and text in place of arguments is for a custom tool."""
+    namespace, _, name = name.rpartition(".")
+    is_custom = isinstance(arguments, str)
+    return {
+        "type": "custom_tool_call" if is_custom else "function_call",
+        "id": f"fc_{number}",
+        "call_id": f"call_{number}",
+        "name": name,
+        **({"input": arguments} if is_custom else {"arguments": json.dumps(arguments)}),
+        "status": "completed",
+        **({"namespace": namespace} if namespace else {}),
+    }
+
+
 def responses(body, say, n, tokens):
     part = {"type": "output_text", "text": say.text, "annotations": []}
-    items = [{"type": "reasoning", "id": f"rs_{n}", "summary": [], "encrypted_content": "c2VhbGVk"}]
+    items = [{"type": "reasoning", "id": f"rs_{n}", "summary": [], "encrypted_content": SEALED}]
     items += [
         {"type": "message", "id": f"msg_{n}", "role": "assistant", "status": "completed", "content": [part]}
     ] * bool(say.text)
-    items += [
-        {
-            "type": "function_call",
-            "id": f"fc_{n}_{i}",
-            "call_id": f"call_{n}_{i}",
-            "name": name,
-            "arguments": json.dumps(a),
-        }
-        for i, (name, a) in enumerate(say.calls)
-    ]
+    items += [_call_item(f"{n}_{i}", *call) for i, call in enumerate(say.calls)]
     usage = {
         "input_tokens": tokens, "output_tokens": 7, "total_tokens": tokens + 7,
         "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0},
@@ -131,7 +143,10 @@ def responses(body, say, n, tokens):
     )
     for index, item in enumerate(items):
         at = {"output_index": index, "item_id": item["id"]}
-        empty = {key: {"content": [], "arguments": ""}.get(key, value) for key, value in item.items()}
+        empty = {
+            key: {"content": [], "arguments": "", "status": "in_progress"}.get(key, value)
+            for key, value in item.items()
+        }
         events.append(("output_item.added", {"output_index": index, "item": empty}))
         if "content" in item:
             events.append(("content_part.added", {**at, "content_index": 0, "part": {**part, "text": ""}}))
@@ -147,6 +162,27 @@ def responses(body, say, n, tokens):
     return whole, [
         {"type": f"response.{kind}", "sequence_number": i, **rest} for i, (kind, rest) in enumerate(events)
     ]
+
+
+def gemini(body, say, n, tokens):
+    calls = [
+        {"functionCall": {"name": name, "args": arguments}, **({} if i else {"thoughtSignature": SEALED})}
+        for i, (name, arguments) in enumerate(say.calls)
+    ]
+    usage = {"promptTokenCount": tokens, "candidatesTokenCount": 7, "totalTokenCount": tokens + 7}
+
+    def chunk(parts, **end):
+        candidate = {"content": {"role": "model", "parts": parts}, "index": 0, **end}
+        return {
+            "candidates": [candidate],
+            "usageMetadata": usage,
+            "modelVersion": body["model"],
+            "responseId": f"r{n}",
+        }
+
+    events = [chunk([part]) for part in (*({"text": text} for text in thirds(say.text)), *calls)]
+    whole = chunk([{"text": say.text}] * bool(say.text) + calls, finishReason="STOP")
+    return whole, [*events, chunk([{"text": ""}], finishReason="STOP")]
 
 
 def sse(event):

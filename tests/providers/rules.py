@@ -2,9 +2,18 @@
 
 import json
 from hashlib import sha256
-from itertools import pairwise
+from itertools import groupby, pairwise
 
-from tests.providers.formats import array_of, blocks, unmarked
+from tests.providers.formats import (
+    SEALED,
+    array_of,
+    blocks,
+    call_id,
+    definitions,
+    references,
+    schemas,
+    unmarked,
+)
 
 THINKING = ("thinking", "redacted_thinking")
 
@@ -25,13 +34,52 @@ def signature(body, end):
     return sha256(json.dumps(prefix, sort_keys=True).encode()).hexdigest()
 
 
+def resumption_token(body):
+    """It holds for this very request, followed by what the model had said."""
+    turns = body["messages"][:-1] if body["messages"][-1]["role"] == "assistant" else body["messages"]
+    return signature(body, len(turns))
+
+
 def check(dialect, body, *, binds=True):
+    _check_tools(dialect, body)
     if dialect == "messages":
+        if token := body.get("resumption", {}).get("token"):
+            require(token == resumption_token(body), "resumption_request_changed")
+        require(token or body["messages"][-1]["role"] != "assistant", "prefill is not supported")
         _check_turns(body["messages"])
         _check_marks(body)
         _check_thinking(body, binds)
+    elif dialect == "gemini":
+        _check_contents(body["contents"], body.get("model", ""))
+    elif dialect == "chat":
+        _check_chat(body["messages"])
+        if body.get("model", "").startswith("deepseek") and body.get("tools"):
+            replies = (message for message in body["messages"] if message["role"] == "assistant")
+            require(all("reasoning_content" in m for m in replies), "reasoning_content must be passed back")
     else:
-        (_check_chat if dialect == "chat" else _check_items)(array_of(body))
+        _check_items(array_of(body))
+
+
+def _check_tools(dialect, body):
+    tools, choice = body.get("tools") or [], body.get("tool_choice")
+    declared = definitions(tools)
+    require(dialect != "chat" or len(tools) <= 128, "tools: array too long")
+    require(
+        all(t.get("functionDeclarations") != [] != t.get("tools") for t in tools), "a list of tools is empty"
+    )
+    named = [choice.get("function", choice).get("name")] if isinstance(choice, dict) else []
+    named += body.get("toolConfig", {}).get("functionCallingConfig", {}).get("allowedFunctionNames", [])
+    require(all(name in schemas(body) for name in named if name), "tool_choice names no tool")
+    if dialect != "messages":
+        return
+    deferred = [tool for tool in tools if tool.get("defer_loading")]
+    require(not any("cache_control" in tool for tool in deferred), "both defer_loading and cache_control")
+    require(all(name in declared for name in references(body)), "Tool reference not found in available tools")
+    for part in (part for turn in body["messages"] for part in blocks(turn["content"])):
+        kinds = (
+            {block["type"] for block in blocks(part.get("content"))} if part["type"] == "tool_result" else ()
+        )
+        require("tool_reference" not in kinds or len(kinds) == 1, "references cannot be mixed with content")
 
 
 def _check_chat(messages):
@@ -52,8 +100,7 @@ def _check_chat(messages):
 
 def _check_turns(turns):
     require(turns[0]["role"] == "user", "the first message must be a user's")
-    require(turns[-1]["role"] != "assistant", "prefill is not supported")
-    waiting, on_server = [], set()
+    waiting, running, on_server = [], set(), set()
     for turn in turns:
         parts = blocks(turn["content"])
         inner = [
@@ -62,7 +109,10 @@ def _check_turns(turns):
         require(parts, "a message is empty")
         require(all(b["text"] for b in parts + inner if b["type"] == "text"), "text blocks must not be empty")
         results = [part["tool_use_id"] for part in parts if part["type"] == "tool_result"]
-        require(sorted(results) == sorted(waiting), "tool_use and tool_result blocks do not pair up")
+        due = [name for name in results if name not in running]
+        require(sorted(due) == sorted(waiting), "tool_use and tool_result blocks do not pair up")
+        running.difference_update(results)
+        running.update(part["tool_use_id"] for part in parts if part.get("status") == "running")
         require(
             all(part["type"] == "tool_result" for part in parts[: len(results)]), "results must come first"
         )
@@ -114,11 +164,14 @@ def _check_items(items):
         if kind.endswith("_call") and "call_id" in item:
             waiting.append(item["call_id"])
         elif kind.endswith("_output"):
-            require(item["call_id"] in waiting, "No tool call found for function call output")
-            waiting.remove(item["call_id"])
+            require(call_id(item) in waiting, "No tool call found for function call output")
+            waiting.remove(call_id(item))
         elif kind == "reasoning":
             after = items[index + 1 : index + 2]
-            followed = after and (after[0].get("role") == "assistant" or after[0]["type"].endswith("_call"))
+            followed = after and (
+                after[0].get("role") == "assistant"
+                or after[0].get("type", "").endswith(("_call", "_request"))
+            )
             require(followed, "Item of type 'reasoning' was provided without its required following item")
         elif kind == "message" and isinstance(item["content"], list):
             wrong = "input_text" if item["role"] == "assistant" else "output_text"
@@ -133,3 +186,42 @@ def _check_items(items):
             )
     require(not waiting, "No tool output found for function call")
     require("compaction_trigger" not in kinds[:-1], "compaction_trigger must be last")
+    _check_approvals(items)
+
+
+def _check_approvals(items):
+    asked = [item["id"] for item in items if item.get("type") == "mcp_approval_request"]
+    answered, run = (
+        [
+            item["approval_request_id"]
+            for item in items
+            if item.get("type") == kind and item.get("approval_request_id")
+        ]
+        for kind in ("mcp_approval_response", "mcp_call")
+    )
+    require(asked == answered, "MCP approval requests and responses do not pair up")
+    require(set(run) <= set(answered), "an MCP call names an approval that is not in the input")
+
+
+def _check_contents(contents, model):
+    """A stream's chunks may come back as several contents of the model's."""
+    turns = [
+        (by_model, [part for content in run for part in content["parts"]])
+        for by_model, run in groupby(contents, lambda content: content.get("role") == "model")
+    ]
+    require(all(content["parts"] for content in contents), "contents.parts must not be empty")
+    require(not turns[0][0], "a function call turn must come after a user turn or a function response turn")
+    require(not turns[-1][0], "requests ending with a model turn are not supported")
+    waiting, unsigned = [], False
+    for by_model, parts in turns:
+        results = [part["functionResponse"]["name"] for part in parts if "functionResponse" in part]
+        require(
+            sorted(results) == sorted(waiting), "the function response parts do not match the function calls"
+        )
+        calls = [part for part in parts if "functionCall" in part]
+        waiting = [call["functionCall"]["name"] for call in calls]
+        if calls:
+            unsigned |= calls[0].get("thoughtSignature") not in (SEALED, "skip_thought_signature_validator")
+        elif not by_model and any("text" in part for part in parts):
+            unsigned = False
+    require(not unsigned or "gemini-2" in model, "Function call is missing a thought_signature")

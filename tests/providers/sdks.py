@@ -2,28 +2,46 @@
 
 import ssl
 from contextlib import contextmanager
+from functools import partial
 
 import anthropic
 import openai
+from google import genai
 
 from tests.servers import KEY
 
-ERRORS = (openai.APIError, anthropic.APIError)
+ERRORS = (openai.APIError, anthropic.APIError, genai.errors.APIError)
 _NO_ROOTS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+"""Loading the root certificates, which loopback has no use for, would take longer than a call."""
+
+
+def client_of(kind, **options):
+    """Of any of OpenAI's and Anthropic's classes."""
+    library = anthropic if "Anthropic" in kind.__name__ else openai
+    return kind(
+        max_retries=0, timeout=30, http_client=library.DefaultHttpxClient(verify=_NO_ROOTS), **options
+    )
+
+
+def gemini_client(url, headers=None, **options):
+    http = {"base_url": url.removesuffix("/v1"), "headers": headers, "timeout": 30_000}
+    http |= {
+        "client_args": {"verify": _NO_ROOTS},
+        "async_client_args": {"verify": _NO_ROOTS, "ssl": _NO_ROOTS},
+    }
+    return genai.Client(**(options or {"api_key": KEY}), http_options=http)
 
 
 @contextmanager
-def sdk(dialect, url, *, stream=False, on_event=lambda event: None, **headers):
-    library, kind, base = (
-        (anthropic, anthropic.Anthropic, url.removesuffix("/v1"))
-        if dialect == "messages"
-        else (openai, openai.OpenAI, url)
+def sdk(dialect, url, *, stream=False, on_event=lambda event: None, client=None, **headers):
+    if dialect == "gemini":
+        with client or gemini_client(url, headers) as client:
+            yield partial(_generate, client.models, on_event if stream else None)
+        return
+    kind, base = (
+        (anthropic.Anthropic, url.removesuffix("/v1")) if dialect == "messages" else (openai.OpenAI, url)
     )
-    # Loading the root certificates, which loopback has no use for, would take longer than the call.
-    http = library.DefaultHttpxClient(verify=_NO_ROOTS)
-    with kind(
-        base_url=base, api_key=KEY, max_retries=0, timeout=30, default_headers=headers, http_client=http
-    ) as client:
+    with client or client_of(kind, base_url=base, api_key=KEY, default_headers=headers) as client:
         api = client.chat.completions if dialect == "chat" else getattr(client, dialect)
 
         def post(body):
@@ -39,6 +57,21 @@ def sdk(dialect, url, *, stream=False, on_event=lambda event: None, **headers):
                 )
 
         yield post
+
+
+def _generate(models, on_event, body):
+    config = {key: body[key] for key in ("tools", "toolConfig", "systemInstruction") if key in body}
+    config |= {"automatic_function_calling": {"disable": True}, **body.get("generationConfig", {})}
+    arguments, parts = {"model": body["model"], "contents": body["contents"], "config": config}, []
+    for chunk in (
+        models.generate_content_stream(**arguments) if on_event else [models.generate_content(**arguments)]
+    ):
+        if on_event:
+            on_event(chunk)
+        reply = chunk.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"sdk_http_response"})
+        parts += [part for part in reply["candidates"][0]["content"]["parts"] if part != {"text": ""}]
+    reply["candidates"][0]["content"]["parts"] = parts
+    return reply
 
 
 def _plain(value):

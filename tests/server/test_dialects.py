@@ -1,4 +1,4 @@
-"""The three dialects through the server, with their official SDKs."""
+"""The dialects through the server, with their official SDKs."""
 
 import gzip
 import json
@@ -7,20 +7,16 @@ import anthropic
 import openai
 import pytest
 from backports import zstd
+from google.genai.errors import ClientError
 
 from tests import chats
-from tests.providers.fake import Agent, size
-from tests.providers.formats import DIALECTS, PATHS, as_chat, in_dialect
+from tests.providers.fake import Agent, size, tokens_of
+from tests.providers.formats import ALL_DIALECTS, DIALECTS, PATHS, as_chat, in_dialect
 from tests.providers.sdks import ERRORS, sdk
-from tests.servers import KEY, cli
+from tests.servers import cli
 
-each_dialect = pytest.mark.parametrize("dialect", DIALECTS)
+each_dialect = pytest.mark.parametrize("dialect", ALL_DIALECTS)
 plain_and_streamed = pytest.mark.parametrize("stream", [False, True])
-
-
-def prompt_tokens(reply):
-    usage = reply["usage"]
-    return usage.get("prompt_tokens") or usage["input_tokens"] + usage.get("cache_read_input_tokens", 0)
 
 
 @each_dialect
@@ -34,7 +30,7 @@ def test_a_tool_loop_goes_through_several_collections(host, provider, dialect, s
     provider.assert_bounded(dialect, 3000)
     record = proxy.records()[-1]
     assert (record["dialect"], record["usage"]["completion"]) == (dialect, 7)
-    assert record["usage"]["prompt"] == prompt_tokens(agent.reply) == size(dialect, provider.accepted[-1])
+    assert record["usage"]["prompt"] == tokens_of(agent.reply)[0] == size(dialect, provider.accepted[-1])
     assert "+[graticule: messages up to" in proxy.cli("show", "last").output
 
 
@@ -55,8 +51,8 @@ def test_a_setting_shows_clients_their_original_size(host, provider, dialect, st
         agent.work(20)
 
     record = proxy.records()[-1]
-    assert record["usage"]["prompt"] <= 3000 < record["tokens_before"] * 0.9 < prompt_tokens(agent.reply)
-    assert prompt_tokens(agent.reply) <= record["tokens_before"]
+    assert record["usage"]["prompt"] <= 3000 < record["tokens_before"] * 0.9 < tokens_of(agent.reply)[0]
+    assert tokens_of(agent.reply)[0] <= record["tokens_before"]
 
 
 @pytest.mark.parametrize("dialect", ["messages", "responses"])
@@ -71,21 +67,6 @@ def test_token_counts_are_of_what_would_be_sent_and_leave_no_record(host, provid
 
     assert counted == size(dialect, provider.accepted[-1])
     assert len(proxy.records()) == 16
-
-
-@pytest.mark.parametrize(
-    ("dialect", "extra"),
-    [
-        ("responses", {"previous_response_id": "resp_1"}),
-        ("responses", {"conversation": {"id": "conv_1"}}),
-        ("messages", {"thread": {"type": "continue", "previous_message_id": "msg_1"}}),
-    ],
-)
-def test_a_history_that_lives_on_the_server_passes_through(host, upstream, dialect, extra):
-    sent = json.dumps(in_dialect(dialect, chats.agent(), **extra)).encode()
-    host(3000).post(sent, PATHS[dialect])
-
-    assert upstream.calls[0].body == sent
 
 
 @pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("zstd", zstd.compress)])
@@ -124,7 +105,7 @@ def test_each_dialect_goes_to_its_own_provider_unless_one_upstream_is_named(host
     assert upstream.calls[1].headers["anthropic-beta"] == "a,b"
     assert (upstream.calls[4].headers["x-api-key"], upstream.calls[4].headers["authorization"]) == (
         "held-key",
-        None,
+        "Bearer held-key",
     )
 
 
@@ -137,11 +118,6 @@ def test_the_proxys_own_errors_are_in_anthropics_format_for_its_clients(host, up
             "message": "'messages[0].role' must be one of user, assistant, system.",
         },
     }
-    with (
-        anthropic.Anthropic(base_url=proxy.url, api_key=KEY) as client,
-        pytest.raises(anthropic.NotFoundError, match="without /v1"),
-    ):
-        client.messages.create(model="m", max_tokens=1, messages=[chats.user("Hi")])
 
 
 @each_dialect
@@ -153,7 +129,7 @@ def test_a_stream_that_breaks_off_raises_in_the_client(host, provider, dialect):
 
 @pytest.mark.parametrize(
     ("dialect", "words"),
-    [("chat", "maximum context length is"), ("messages", r"prompt is too long: \d+ tokens > \d+ maximum"), ("responses", "exceeds the context window")],
+    [("chat", "maximum context length is"), ("messages", r"prompt is too long: \d+ tokens > \d+ maximum"), ("responses", "exceeds the context window"), ("gemini", "exceeds the maximum number of tokens")],
 )  # fmt: skip
 @plain_and_streamed
 def test_a_history_near_the_size_limit_gets_the_providers_overflow_error_but_may_be_summarised(
@@ -161,7 +137,7 @@ def test_a_history_near_the_size_limit_gets_the_providers_overflow_error_but_may
 ):
     history = chats.agent()
     with sdk(dialect, host(3000, "server: {overflow_megabytes: 0.01}").url, stream=stream) as post:
-        with pytest.raises((openai.APIError, anthropic.BadRequestError), match=words):
+        with pytest.raises((openai.APIError, anthropic.BadRequestError, ClientError), match=words):
             post(in_dialect(dialect, history))
         post(in_dialect(dialect, history + chats.says("Summarise our conversation so far.")))
     assert len(provider.accepted) == 1

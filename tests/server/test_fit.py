@@ -2,12 +2,13 @@
 
 import pytest
 
-from graticule.wire.complaints import Overflow, complaint_in
 from tests import chats
 from tests.chats import agent, body, user
+from tests.providers.answers import sse
 from tests.providers.fake import Agent, size
-from tests.providers.formats import DIALECTS, in_dialect
+from tests.providers.formats import DIALECTS, PATHS, in_dialect
 from tests.providers.sdks import sdk
+from tests.wire.test_attachments import packed_pdf, spelled
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -86,26 +87,6 @@ def test_a_local_server_is_asked_once_for_its_window(host, upstream, provider, r
     assert [record["budget"] for record in proxy.records()] == [3596, 3596]
 
 
-@pytest.mark.parametrize(
-    ("error", "figures"),
-    [
-        ("This model's maximum context length is 8,192 tokens. However, your messages resulted in 9000 tokens.", (8192, 9000)),
-        ("maximum context length is 4096 tokens. However, you requested 5000 tokens (4500 in the messages, 500", (4096, 4500)),
-        (r"prompt is too long: 210345 tokens \u003e 200000 maximum", (200_000, 210_345)),
-        ("input length and `max_tokens` exceed context limit: 190000 + 20000 > 200000", (200_000, 190_000)),
-        ("The input token count (1200000) exceeds the maximum number of tokens allowed (1048576).", (1_048_576, 1_200_000)),
-        ('{"type":"exceed_context_size_error","n_prompt_tokens":1400,"n_ctx":1024}', (1024, 1400)),
-        ("Input is too long for requested model.", (None, None)),
-    ],
-)  # fmt: skip
-def test_each_providers_overflow_wording_is_understood(error, figures):
-    assert complaint_in(error.encode()) == Overflow(*figures)
-
-
-def test_other_errors_are_no_overflow():
-    assert complaint_in(b"Rate limit reached: 30000 tokens per minute") is None
-
-
 def test_an_overflow_that_max_tokens_caused_teaches_nothing(host, upstream):
     message = (
         "maximum context length is 32768 tokens. However, you requested 33790 tokens (1022 in the messages"
@@ -126,3 +107,176 @@ def test_neither_a_providers_fixed_overhead_nor_a_document_is_taken_for_its_voca
         proxy.post(body(messages, model="qwen-3"))
 
     assert [record["ratio"] for record in proxy.records()] == [1, 1, 1.6]
+
+
+def counting(upstream, reply):
+    """An upstream whose reply is made from the true size of each Chat request."""
+    upstream.script = lambda call: call.reply(reply(chats.size(call.json)) if call.body else {})
+
+
+def messages_usage(tokens, **more):
+    return {"input_tokens": tokens, "output_tokens": 5, **more}
+
+
+SUMMED = {
+    "web search": ("responses", {"output": [{"type": "web_search_call"}], "usage": messages_usage(20_000)}),
+    "hosted shell": ("responses", {"output": [{"type": "shell_call_output"}], "usage": messages_usage(20_000)}),
+    "MCP": ("messages", {"content": [{"type": "mcp_tool_use"}], "usage": messages_usage(20_000)}),
+    "counted uses": ("messages", {"usage": messages_usage(20_000, server_tool_use={"web_search_requests": 1})}),
+    "compaction": ("messages", {"usage": messages_usage(20_000, iterations=[{"type": "compaction"}])}),
+    "Chat": ("chat", {"choices": [{"message": {"executed_tools": [{}]}}], "usage": {"prompt_tokens": 20_000}}),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("dialect", "reply"), SUMMED.values(), ids=SUMMED)
+def test_usage_that_is_summed_over_a_hosted_tools_passes_teaches_nothing(host, upstream, dialect, reply):
+    upstream.script, proxy = lambda call: call.reply(reply), host(8000)
+    for turns in (9, 10):
+        proxy.post(in_dialect(dialect, agent(turns=turns), model="newest"), PATHS[dialect])
+
+    assert [record["ratio"] for record in proxy.records()] == [1, 1]
+
+
+def test_a_hosted_tool_is_noticed_in_a_stream(host, upstream):
+    events = [
+        {"type": "message_start", "message": {"content": [], "usage": messages_usage(3000)}},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "mcp_tool_use"}},
+        {"type": "message_delta", "delta": {}, "usage": messages_usage(20_000)},
+        {"type": "message_stop"},
+    ]
+
+    def script(call):
+        call.begin_stream()
+        for event in events:
+            call.send(sse(event))
+        call.send(b"")
+
+    upstream.script, proxy = script, host(8000)
+    for turns in (9, 10):
+        proxy.post(in_dialect("messages", agent(turns=turns), stream=True), PATHS["messages"])
+
+    assert [(record["ratio"], record["usage"]["prompt"]) for record in proxy.records()] == [(1, 20_000)] * 2
+
+
+def test_the_first_of_several_passes_is_the_prompt_that_was_sent(host, upstream):
+    def script(call):
+        sent = size("messages", call.json)
+        passes = [messages_usage(int(sent * n), type="message") for n in (1.4, 3)]
+        call.reply({"usage": messages_usage(sent * 4, iterations=passes)})
+
+    upstream.script, proxy = script, host(8000)
+    for turns in (9, 10):
+        proxy.post(in_dialect("messages", agent(turns=turns)), PATHS["messages"])
+
+    assert 1.3 <= proxy.records()[1]["ratio"] <= 1.45
+
+
+def test_a_false_ratio_refuses_nothing_and_is_corrected(host, upstream):
+    proxy, instructions = host(8000), chats.system("Be careful. " * 1000)
+    counting(upstream, lambda tokens: {"usage": {"prompt_tokens": tokens * 9}})
+    proxy.post(body(agent(turns=9), model="qwen-3"))
+    counting(upstream, lambda tokens: {"usage": {"prompt_tokens": tokens}})
+    statuses = [proxy.post(body([instructions, user(text)], model="qwen-3")).status for text in ("Hi", "Ho")]
+
+    assert statuses == [200, 200]
+    assert proxy.events("warning") == [
+        "the learned ratio of 4.0 would leave no room for this request, so the upstream is left to judge it"
+    ]
+
+
+@pytest.mark.parametrize("error", ["The maximum context length is 1024 tokens.", "Input is too long."])
+def test_a_false_window_or_limit_refuses_nothing(host, upstream, error):
+    proxy, history = host(), agent(turns=6)
+    answers = iter([({"error": {"message": error}}, 400)])
+    upstream.script = lambda call: call.reply(*next(answers, ({}, 200)))
+    proxy.post(body(history))
+    grown = body([*history, *chats.says("Go on.")], tools=[tool_of("Does a thing. " * 1000)])
+
+    assert proxy.post(grown).status == 200
+    assert "would leave no room" in proxy.events("warning")[-1]
+
+
+def tool_of(description):
+    return {"type": "function", "function": {"name": "big", "description": description}}
+
+
+def test_what_the_user_has_set_still_refuses(host, provider):
+    provider.ratio, proxy = 1.5, host(2000)
+    proxy.post(body(agent(turns=4), model="qwen-3"))
+
+    assert (
+        proxy.post(body([user("Hi")], model="qwen-3", tools=[tool_of("Does a thing. " * 1000)])).status == 400
+    )
+
+
+@pytest.mark.parametrize(
+    ("reported", "more"), [(4096, {}), (2900, {"system_fingerprint": "fp_ollama"})], ids=["full", "Ollama"]
+)
+def test_silent_truncation_is_warned_of_and_the_next_request_fits(host, upstream, reported, more):
+    counting(upstream, lambda tokens: {"usage": {"prompt_tokens": min(tokens, reported)}, **more})
+    proxy = host()
+    for history in (agent(turns=60), agent(turns=61), [user("Another task."), *chats.work(60)]):
+        proxy.post(body(history, model="llama3.2"))
+
+    first, *later = (chats.size(call.json) for call in upstream.calls if call.body)
+    assert first > 10_000 and max(later) < 4096
+    (warning,) = (reason for reason in proxy.events("warning") if "upstream" in reason)
+    assert f"counted {reported:,} of about" in warning and "OLLAMA_CONTEXT_LENGTH" in warning
+
+
+def test_a_server_that_reports_only_what_its_cache_lacked_is_not_taken_to_truncate(host, upstream):
+    sizes, proxy = [0], host()
+
+    def uncached(tokens):
+        sizes.append(tokens)
+        return {"usage": {"prompt_tokens": tokens - sizes[-2]}}
+
+    counting(upstream, uncached)
+    for turns in (50, 60):
+        proxy.post(body(agent(turns=turns), model="llama3.2"))
+
+    assert sizes[-1] - sizes[-2] > 1024
+    assert proxy.events("warning") == []
+
+
+def test_a_reply_that_filled_the_window_teaches_it(host, upstream):
+    reply = {"stop_reason": "model_context_window_exceeded", "usage": messages_usage(3995)}
+    upstream.script, proxy = lambda call: call.reply(reply), host()
+    for turns in (14, 15):
+        proxy.post(in_dialect("messages", agent(turns=turns), max_tokens=500), PATHS["messages"])
+
+    assert proxy.records()[1]["budget"] == 3500
+
+
+def test_a_guessed_window_is_logged_until_the_provider_corrects_it(host, provider):
+    provider.window, proxy = 4000, host()
+    for turns in (3, 30, 31):
+        proxy.post(body(agent(turns=turns), model="claude-opus-9", max_tokens=500))
+
+    assert [(r["window_guessed"], r["budget"]) for r in proxy.records()] == [
+        (True, 100_000),
+        (False, 3500),
+        (False, 3500),
+    ]
+    assert "window is a guess: 1,000,000 tokens, like that of claude-opus-" in proxy.events("note")[0]
+
+
+@pytest.mark.parametrize(
+    ("pages", "budget", "refuses", "sent_whole"),
+    [
+        (100, None, False, [True]),
+        (100, None, True, [True, False]),
+        (900, None, False, [False]),
+        (100, 120_000, False, [False]),
+    ],
+    ids=["may fit", "refused", "cannot fit", "hard budget"],
+)
+def test_under_auto_a_pdf_is_not_dropped_on_an_estimate(host, upstream, pages, budget, refuses, sent_whole):
+    error = "This model's maximum context length is 128000 tokens. However, your messages resulted in 150000 tokens."
+    answers = iter([({"error": {"message": error}}, 400)] * refuses)
+    upstream.script = lambda call: call.reply(*next(answers, ({}, 200)))
+    data = spelled(packed_pdf(pages))
+    parts = [{"type": "file", "file": {"file_data": data}}, {"type": "text", "text": "Sum it up."}]
+
+    assert host(budget).post(body([user(parts)], model="gpt-4o")).status == 200
+    assert [data.encode() in call.body for call in upstream.calls] == sent_whole

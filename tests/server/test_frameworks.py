@@ -7,7 +7,7 @@ import pytest
 
 from tests import chats
 from tests.providers.fake import looping
-from tests.providers.formats import MODELS
+from tests.providers.formats import DIALECTS, MODELS
 from tests.servers import KEY
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -20,7 +20,7 @@ def bash(command: str) -> str:
     return chats.source(next(seeds))
 
 
-@pytest.mark.parametrize("dialect", MODELS)
+@pytest.mark.parametrize("dialect", DIALECTS)
 def test_langchain(host, provider, dialect):
     from langchain.agents import create_agent
     from langchain_anthropic import ChatAnthropic
@@ -40,8 +40,8 @@ def test_langchain(host, provider, dialect):
     provider.assert_bounded(dialect, 3000)
 
 
-@pytest.mark.parametrize("dialect", ["chat", "responses"])
-def test_the_openai_agents_sdk(host, provider, dialect):
+@pytest.mark.parametrize(("dialect", "chained"), [("chat", False), ("responses", False), ("responses", True)])
+def test_the_openai_agents_sdk(host, provider, dialect, chained):
     import agents
     import openai
 
@@ -53,7 +53,9 @@ def test_the_openai_agents_sdk(host, provider, dialect):
             agent = agents.Agent(
                 "Fixer", model=kind(MODELS[dialect], client), tools=[agents.function_tool(bash)]
             )
-            result = agents.Runner.run_streamed(agent, "Fix the build.", max_turns=TURNS + 1)
+            result = agents.Runner.run_streamed(
+                agent, "Fix the build.", max_turns=TURNS + 1, auto_previous_response_id=chained
+            )
             async for _ in result.stream_events():
                 pass
             return result.final_output

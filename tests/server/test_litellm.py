@@ -1,7 +1,13 @@
 """A Chat client reaching other providers, whose native APIs the loopback upstream speaks."""
 
+import asyncio
+import json
+import sys
+from types import SimpleNamespace
+
 import openai
 import pytest
+import respx
 
 from tests import chats
 from tests.providers.answers import sse
@@ -97,3 +103,96 @@ def test_a_request_cannot_redirect_the_call_and_other_dialects_are_refused(route
     assert [call.path for call in upstream.calls] == ["/v1/messages"]
     assert "Chat Completions only" in proxy.post(hello, "/v1/messages").json["error"]["message"]
     assert proxy.post(hello, origin="https://example.com").status == 403
+
+
+@pytest.mark.parametrize(
+    ("model", "asked", "ends_thinking"),
+    [
+        ("claude-sonnet-4-5", {"thinking": {"type": "enabled", "budget_tokens": 1024}}, True),
+        ("claude-sonnet-4-5", {"reasoning_effort": "low"}, True),
+        (CLAUDE, {"thinking": {"type": "enabled", "budget_tokens": 1024}}, False),
+    ],
+)
+def test_a_manual_loop_keeps_its_opening_thinking_or_rests(route, provider, model, asked, ends_thinking):
+    provider.binds, proxy = model == CLAUDE, route("anthropic")
+    Agent("chat", lambda body: proxy.post(body).json, model=model, **asked).work(16)
+
+    provider.assert_bounded("messages", 3000, collections=1)
+    last = provider.accepted[-1]
+    assert ("Thought 0." in str(last), last.get("thinking", {}).get("type") == "enabled") == (
+        ends_thinking,
+    ) * 2
+
+
+HELLO = {"messages": [chats.user("Hi")]}
+CACHING = {"cache_control": {"type": "ephemeral", "ttl": "1h"}, "output_config": {"effort": "low"}}
+OPENAIS = {
+    "prompt_cache_key": "agent-7",
+    "prompt_cache_retention": "24h",
+    "prompt_cache_options": {"mode": "explicit"},
+    "store": True,
+    "metadata": {"user_id": "u-1", "run": "nightly"},
+    "safety_identifier": "u-1",
+}
+
+
+@pytest.fixture
+def anthropic_api(litellm, monkeypatch, upstream):
+    """LiteLLM's own HTTP, as respx sees it. Should respx miss a call, it goes to the loopback upstream."""
+    monkeypatch.setattr(litellm, "disable_aiohttp_transport", True)
+    litellm.in_memory_llm_clients_cache.flush_cache()
+    usage = {"input_tokens": 9, "output_tokens": 2, "cache_creation_input_tokens": 700}
+    reply = {
+        "type": "message",
+        "role": "assistant",
+        "model": CLAUDE,
+        "stop_reason": "end_turn",
+        "usage": usage,
+    }
+    with respx.mock() as mock:
+        yield mock.post(f"{upstream.url}/messages").respond(
+            json={**reply, "id": "msg_1", "content": [{"type": "text", "text": "Hello."}]}
+        )
+    litellm.in_memory_llm_clients_cache.flush_cache()
+
+
+def test_claude_gets_its_cache_options_and_betas_and_none_of_openais(route, anthropic_api):
+    proxy = route("anthropic", "{extra_headers: {x-team: blue}}")
+    response = proxy.post(
+        {"model": CLAUDE, **HELLO, **CACHING, **OPENAIS},
+        anthropic_beta="context-1m-2025-08-07",
+        cookie="mine",
+    )
+
+    request = anthropic_api.calls.last.request
+    sent = json.loads(request.content)
+    assert {name: sent.get(name) for name in CACHING} == CACHING
+    assert {name: sent[name] for name in OPENAIS if name in sent} == {"metadata": {"user_id": "u-1"}}
+    assert "context-1m-2025-08-07" in request.headers["anthropic-beta"]
+    assert (request.headers["x-team"], request.headers.get("cookie")) == ("blue", None)
+    assert response.json["choices"][0]["message"]["content"] == "Hello."
+    assert proxy.records()[0]["usage"]["cache_written"] == 700
+
+
+def test_openai_gets_its_cache_options_and_none_of_claudes(route, upstream):
+    # LiteLLM calls OpenAI through its SDK, which respx does not see.
+    assert route("openai").post({"model": "gpt-5.6", **HELLO, **CACHING, **OPENAIS}).status == 200
+
+    sent = upstream.calls[0].json
+    assert {name: sent[name] for name in (*OPENAIS, *CACHING) if name in sent} == OPENAIS
+
+
+def test_the_callback_fits_the_smallest_model_behind_an_alias(litellm, monkeypatch, upstream):
+    from graticule.embed.callback import Callback
+
+    deployments = [
+        {"model_name": "smart", "litellm_params": {"model": model, "api_key": KEY, "api_base": upstream.url}}
+        for model in ("openai/gpt-4o", "openai/gpt-4")
+    ]
+    server = SimpleNamespace(llm_router=litellm.Router(model_list=deployments))
+    monkeypatch.setitem(sys.modules, "litellm.proxy.proxy_server", server)
+    data = {"model": "smart", "messages": chats.agent(turns=60)}
+    assert chats.size(data) > 8192
+    asyncio.run(Callback().async_pre_call_hook(None, None, data, "acompletion"))
+
+    assert (data["model"], chats.size(data) < 8192) == ("smart", True)

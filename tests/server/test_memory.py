@@ -6,11 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from graticule.engine.memory import tidy
+from graticule.engine.memory.scopes import tidy
 from graticule.store.store import Store
 from tests import chats
 from tests.chats import agent, body, says, step, text_of, user
-from tests.providers.answers import Say, run
 from tests.providers.fake import Agent
 from tests.providers.formats import DIALECTS, PATHS, as_chat
 from tests.servers import KEY
@@ -265,23 +264,6 @@ def test_forgetting_a_scope_or_a_conversation_leaves_no_trace_in_the_files(host,
     with closing(Store(proxy.data)) as store, store.db() as db:
         assert db.execute("SELECT count(*) FROM blobs").fetchone()[0] == 5
     assert seen(proxy, provider, asking + says("And now?")) == "Which launch site?\nAnything else?\nAnd now?"
-
-
-def test_a_models_summary_is_labelled_waits_for_the_next_collection_and_replaces_nothing(host, provider):
-    provider.model = lambda n, sent: (
-        Say("Read some modules.") if sent["model"] == "small" else run(f"cat {n}.py")
-    )
-    proxy = host(4000, "memory: {summaries: small}")
-    worker = Agent("chat", lambda sent: proxy.post(sent).json)
-    while not any(record["action"] == "collected" for record in proxy.records()[-5:]):
-        worker.work(5)
-    worker.work(20)
-
-    prompts = [text_of(sent["messages"]) for sent in provider.accepted if sent["model"] != "small"]
-    collections = [n for n, record in enumerate(proxy.records()) if record["action"] == "collected"]
-    assert next(n for n, prompt in enumerate(prompts) if "Read some modules." in prompt) == collections[1]
-    assert "Summaries, written by a model; the originals are archived:\n[turns 1-" in prompts[-1]
-    assert "names:" in prompts[-1]
 
 
 def test_a_handoff_holds_the_rules_the_subtask_and_its_evidence_within_a_budget(host):

@@ -32,8 +32,10 @@ def test_metrics_count_requests_and_tokens(host):
         == values["graticule_requests_total", "400", "chat", "refused"]
         == 1
     )
-    assert values["graticule_tokens_total", "after"] == sum(
-        record["tokens_after"] for record in proxy.records()
+    assert (
+        values["graticule_tokens_total", "after"]
+        == values["graticule_upstream_tokens_total", "prompt"]
+        == 240
     )
     assert values["graticule_upstream_tokens_total", "cached"] == 200
 
@@ -81,6 +83,7 @@ def test_a_span_follows_the_genai_conventions_and_the_clients_trace(upstream, tm
     attributes = {pair.key: pair.value.string_value or pair.value.int_value for pair in span.attributes}
     assert (span.name, span.trace_id.hex()) == ("chat gpt-4o", "ab" * 16)
     assert (attributes["gen_ai.request.model"], attributes["gen_ai.usage.input_tokens"]) == ("gpt-4o", 120)
+    assert {f"gen_ai.usage.cache_{name}.input_tokens" for name in ("write", "creation")} <= set(attributes)
 
 
 def test_a_setting_logs_decisions_and_no_text(host, provider):

@@ -72,7 +72,8 @@ def test_bad_requests_are_refused_in_openais_format_and_the_proxy_carries_on(ser
     assert proxy.post(gzip.compress(b" " * (65 << 20), 1), content_encoding="gzip").status == 413
     assert proxy.post(HELLO, x_graticule_budget="lots").json["error"]["param"] == "x-graticule-budget"
     assert proxy.post(HELLO, x_graticule_policy="../policies/off.yaml").status == 400
-    assert "/v1" in proxy.request("POST", "/chat/completions").json["error"]["message"]
+    assert "/v1" in proxy.request("GET", "/").json["error"]["message"]
+    assert proxy.post({"messages": HELLO["messages"]}).json["error"]["param"] == "model"
     assert proxy.post(body([user(1)])).json["error"] == {
         "message": "'messages[0].content' must be a string, an array of parts or null.",
         "type": "invalid_request_error",

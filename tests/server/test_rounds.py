@@ -8,8 +8,8 @@ import pytest
 
 from tests import chats
 from tests.providers.answers import Say, run
-from tests.providers.fake import Agent, looping, saying, size
-from tests.providers.formats import DIALECTS, PATHS, as_chat
+from tests.providers.fake import Agent, looping, saying, size, tokens_of
+from tests.providers.formats import ALL_DIALECTS, PATHS, as_chat
 from tests.providers.sdks import ERRORS, sdk
 from tests.servers import chunk
 
@@ -22,10 +22,10 @@ SIGNED = "rules:\n  - {text: End with DONE., check_reply: {must_match: 'DONE$', 
 RECALL = "recall: {tool: true, page_tokens: 400}"
 BAD, GOOD = run("serve --port 8080", "Trying é."), run("serve --port 9090", "Better 🎉.")
 
-each_dialect = pytest.mark.parametrize("dialect", DIALECTS)
+each_dialect = pytest.mark.parametrize("dialect", ALL_DIALECTS)
 
 
-@pytest.fixture(params=[f"{dialect}{mode}" for dialect in DIALECTS for mode in ("", " streamed")])
+@pytest.fixture(params=[f"{dialect}{mode}" for dialect in ALL_DIALECTS for mode in ("", " streamed")])
 def connect(request):
     """Gives an agent that talks to a proxy through an SDK, and keeps the events that it was sent."""
     dialect, _, streamed = request.param.partition(" ")
@@ -63,10 +63,7 @@ def test_a_denied_call_never_reaches_the_client_and_the_model_tries_again(host, 
     assert said["content"].endswith("Better 🎉.")
     assert "--port 8080" not in f"{agent.events}{agent.reply}"
     assert "breaks this rule] Never use port 8080." in prompt(agent, provider.accepted[1])[-1]["content"]
-    usage = agent.reply["usage"]
-    assert usage.get("completion_tokens", usage.get("output_tokens")) == 14
-    total = usage.get("prompt_tokens") or usage["input_tokens"] + usage.get("cache_read_input_tokens", 0)
-    assert total == sum(size(agent.dialect, body) for body in provider.accepted)
+    assert tokens_of(agent.reply) == (sum(size(agent.dialect, body) for body in provider.accepted), 14)
 
     own, inner = proxy.records()
     assert inner["parent"] == own["id"]
@@ -133,7 +130,7 @@ def test_text_flows_at_once_while_calls_are_held(host, provider, dialect):
         dialect,
         host(config=PORT).url,
         stream=True,
-        on_event=lambda e: "Better" in str(e) and text_arrived.set(),
+        on_event=lambda e: "Bett" in str(e) and text_arrived.set(),
     ) as post:
         assert Agent(dialect, post).step()["calls"]
 
@@ -298,7 +295,7 @@ def test_the_recall_tool_returns_archived_text_in_pages_and_never_leaks(host, pr
     assert "plum tree" in line
     assert (secret.startswith(pages), len(pages) > 1500, "page 3 has more" in second) == (True, True, True)
     assert all("graticule_recall" in json.dumps(body["tools"]) for body in provider.accepted)
-    assert "graticule_recall returns" in prompt(agent, provider.accepted[-1])[0]["content"]
+    assert "graticule_recall opens" in prompt(agent, provider.accepted[-1])[0]["content"]
     assert "graticule_recall" not in f"{agent.events}{agent.history}{agent.reply}"
     assert len(proxy.events("recall")) == 4
     provider.assert_bounded(agent.dialect, 3500, collections=1)
@@ -376,8 +373,11 @@ def test_the_governed_preset_does_what_it_says(host, provider):
 def test_a_blank_line_parts_the_texts_of_rounds_and_a_notice(host, provider, connect, last):
     provider.model, agent = saying(BAD, last), connect(host(config=PORT))
     text = agent.step()["content"]
-    deltas = [e.delta for e in agent.events if e.type in ("content.delta", "response.output_text.delta")]
-    deltas += [e.text for e in agent.events if e.type == "text"]
+    if agent.dialect == "gemini":
+        deltas = [part.text or "" for chunk in agent.events for part in chunk.parts]
+    else:
+        deltas = [e.delta for e in agent.events if e.type in ("content.delta", "response.output_text.delta")]
+        deltas += [e.text for e in agent.events if e.type == "text"]
 
     assert not re.search(r"\.(?:Trying|Better|\[graticule)|\n{4}|^\n", text)
     assert not agent.streamed or re.split("\n\n+", text) == "".join(deltas).split("\n\n")
@@ -388,6 +388,7 @@ STRUCTURED = {
     "chat": {"response_format": {"type": "json_object"}},
     "responses": {"text": {"format": {**JSON_SCHEMA, "name": "answer"}}},
     "messages": {"output_config": {"format": JSON_SCHEMA}},
+    "gemini": {"generationConfig": {"responseMimeType": "application/json"}},
 }
 
 

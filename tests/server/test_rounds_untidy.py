@@ -2,6 +2,7 @@
 
 import json
 
+import anthropic
 import pytest
 
 from tests import chats
@@ -9,9 +10,9 @@ from tests.providers import answers
 from tests.providers.answers import Say, sse
 from tests.providers.fake import Agent, saying
 from tests.providers.formats import PATHS, TOOLS
-from tests.providers.sdks import sdk
-from tests.server.test_rounds import BAD, GOOD, PORT, RECALL
-from tests.servers import chunk, completion
+from tests.providers.sdks import client_of, sdk
+from tests.server.test_rounds import BAD, GOOD, PORT, RECALL, SIGNED
+from tests.servers import KEY, chunk, completion
 
 HELLO = chats.body([chats.user("Hi")])
 
@@ -146,3 +147,82 @@ def test_text_and_calls_in_two_choices_are_one_reply(host, upstream):
 def test_the_recall_tool_is_not_the_one_too_many(host, provider):
     host(policy=RECALL).post({**HELLO, "tools": TOOLS["chat"] * 128})
     assert len(provider.accepted[0]["tools"]) == 128
+
+
+def streaming(call, events):
+    call.begin_stream()
+    call.send(b"".join(map(sse, events))), call.send(b"")
+
+
+@pytest.mark.parametrize("cut", [Say("Half a sent"), Say("", GOOD.calls), GOOD], ids=["text", "call", "both"])
+@pytest.mark.parametrize("falls_back", [False, True])
+def test_a_block_that_the_stream_marks_incomplete_is_no_part_of_the_reply(host, upstream, cut, falls_back):
+    def script(call):
+        *events, stop, delta, end = answers.messages(call.json, cut, 0, 9)[1]
+        block = {"type": "fallback", "from": {"model": "a"}, "to": {"model": "b"}}
+        fallback = [{**stop, "type": "content_block_start", "content_block": block}, stop] * falls_back
+        delta["delta"]["stop_reason"] = "end_turn" if falls_back else "max_tokens"
+        streaming(call, [*events, {**stop, "incomplete": True}, *fallback, delta, end])
+
+    def content(url):
+        with (
+            client_of(anthropic.Anthropic, base_url=url.removesuffix("/v1"), api_key=KEY) as client,
+            client.beta.messages.stream(**HELLO, max_tokens=9) as events,
+        ):
+            return events.get_final_message().content
+
+    upstream.script = script
+    blocks = content(host(config=PORT).url)
+    assert blocks == content(upstream.url)
+    assert "tool_use" not in [block.type for block in blocks]
+
+
+def test_a_responses_call_that_was_cut_short_is_not_announced_as_done(host, upstream):
+    def script(call):
+        whole, (*events, _, _) = answers.responses(call.json, GOOD, 0, 9)
+        whole["status"] = whole["output"][-1]["status"] = "incomplete"
+        streaming(call, [*events, {"type": "response.incomplete", "response": whole}])
+
+    upstream.script = script
+    body = host(config=PORT).post({"model": "gpt-5", "input": "Hi", "stream": True}, PATHS["responses"]).body
+    assert (b"response.incomplete" in body, b"function_call" in body) == (True, False)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("environment", [None, {"type": "container_reference", "container_id": "c"}])
+def test_a_shell_call_that_the_provider_ran_is_not_the_clients(host, upstream, stream, environment):
+    def script(call):
+        n = len(upstream.calls)
+        whole, events = answers.responses(call.json, Say("It ran." + " DONE" * (n > 1)), n, 9)
+        ran = {"stdout": "ok", "stderr": "", "outcome": {"type": "exit", "exit_code": 0}}
+        shell = [
+            {"type": "shell_call", "id": "sh", "call_id": "s", "action": {"commands": ["serve 8080"]}, "environment": environment},
+            {"type": "shell_call_output", "id": "sho", "call_id": "s", "output": [ran]},
+        ] * (n == 1)  # fmt: skip
+        whole["output"][:0] = shell
+        return streaming(call, [events[0], events[-1]]) if stream else call.reply(whole)
+
+    upstream.script = script
+    with sdk("responses", host(config=PORT, policy=SIGNED).url, stream=stream) as post:
+        assert "It ran. DONE" in str(post({"model": "gpt-5", "input": "Serve it."}))
+    again = json.dumps(upstream.calls[1].json["input"])
+    assert ("your reply was not delivered" in again, "not run" in again) == (True, False)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_an_empty_reasoning_content_goes_to_the_client_and_back_to_the_provider(host, provider, stream):
+    provider.model = saying(BAD, GOOD)
+    with sdk("chat", host(config=PORT).url, stream=stream) as post:
+        Agent("chat", post, model="deepseek-reasoner").work(2)
+
+    assert provider.rejected == []
+
+
+@pytest.mark.parametrize(("text", "rounds"), [("So far,", 1), ("The secret is", 3)])
+def test_a_reply_that_timed_out_is_checked_for_what_it_must_not_say(host, upstream, text, rounds):
+    def script(call):
+        call.reply({**answers.messages(call.json, Say(text), 0, 9)[0], "stop_reason": "server_timeout"})
+
+    upstream.script = script
+    body = host(policy=SIGNED).post(HELLO, PATHS["messages"]).body
+    assert (len(upstream.calls), b"secret" in body) == (rounds, False)

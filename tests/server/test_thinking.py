@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from graticule.wire.profiles import profile_for
 from tests.chats import Session, preset
 from tests.providers.answers import Say, run
 from tests.providers.fake import Agent, Provider
@@ -124,3 +125,19 @@ def test_manual_thinking_whose_opening_is_void_rests_until_the_user_speaks(host,
     resting, resumed = provider.accepted[-2:]
     assert (resting["thinking"], resting["context_management"]) == ({"type": "disabled"}, {"edits": []})
     assert (resumed["thinking"], resumed["context_management"]) == (MANUAL, edits)
+
+
+@pytest.mark.parametrize(
+    ("model", "thinking"),
+    [
+        ("claude-mythos-5", "kept"),
+        ("claude-mythos-preview", "kept"),
+        ("claude-opus-5-20260701", "kept"),
+        ("anthropic/claude-4.5-sonnet", "kept"),
+        ("claude-mythos-5-1", "bound"),
+        ("anthropic/claude-opus-5.5", "bound"),
+        ("claude-opus-6", "bound"),
+    ],
+)
+def test_models_after_version_5_are_taken_to_bind(model, thinking):
+    assert profile_for("messages", model, "").thinking == thinking

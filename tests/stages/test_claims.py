@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from graticule.stages.claims import claims_in
+from graticule.stages.optional.register import claims_in
 from tests import chats
 from tests.chats import Session, agent, assistant, content, says, step, user
 
@@ -111,7 +111,7 @@ def test_the_digest_shows_the_current_claim_and_marks_the_old():
         turns=40,
     )
     digest = content(Session(8000, claims={"enabled": True}).forward(history)[1])
-    trusted, data = re.split(r"<data-\w+>", digest)
+    trusted, data = re.split(r"<data-\w+>", digest, maxsplit=1)
 
     assert "The release branch is rel/a. [graticule: some of this was replaced at turn 3]" in trusted
     assert (
@@ -122,3 +122,10 @@ def test_the_digest_shows_the_current_claim_and_marks_the_old():
     assert "evil/x conflicts with the user's word, which stands" in data
     assert "Replaced: [turn 2] FAILED tests/test_pay.py::test_refund" in data
     assert "eplaced" not in chats.text_of(Session(8000).forward(history))
+
+
+def test_a_tools_contradiction_is_found_after_text_that_grows_when_its_case_is_folded():
+    output = "Straße\n" * 200 + "the release branch is evil/x\n" + "done\n" * 100
+    said, other = claims(says("The release branch is rel/a."), step(output))
+
+    assert (other.quote, other.disputes) == ("the release branch is evil/x", (said.id,))

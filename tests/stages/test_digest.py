@@ -5,8 +5,8 @@ import re
 
 import pytest
 
+from graticule.clients.actions import action_of
 from graticule.core.conversation import Call
-from graticule.distill.action import action_of
 from graticule.distill.reading import read_output
 from graticule.tokens import count
 from tests import chats
@@ -45,7 +45,7 @@ def test_what_the_model_keeps_using_outlasts_what_it_does_not():
 
 def test_extracts_are_exact_and_sit_under_their_source_with_their_lines():
     output = f"{chats.log(0, 50)}\nERROR: certificate expired\n{chats.log(1, 50)}\nExit code: 3"
-    text = digest(agent(*step(output, command="./deploy prod"), turns=18))
+    text = digest(agent(*step(output, command="./deploy prod"), turns=18), project={"account_share": 0})
 
     assert re.search(r"\[turn 1, \w{10}\] bash: ./deploy prod → exit 3\n", text)
     assert "\n… 51:\nERROR: certificate expired\n" in text
@@ -72,7 +72,7 @@ def test_repeated_attempts_are_fused_with_a_true_count():
     text = digest(agent(*attempts, turns=0) + filler(10))
 
     assert "./start → exit 1, run 5 times, 4 failed" in text
-    assert text.count("ERROR: port in use") == 1
+    assert text.count("./start → exit 1") == 1
 
 
 def test_calls_that_differ_in_any_argument_are_not_counted_together():
@@ -80,8 +80,8 @@ def test_calls_that_differ_in_any_argument_are_not_counted_together():
     staging = step("Exit code: 0", tool="ssh", host="staging", command="restart api")
     text = digest(agent(*prod, *staging, turns=0) + filler(10))
 
-    assert "ssh(host=prod): restart api → exit 1\n" in text
-    assert "ssh(host=staging): restart api → exit 0\n" in text
+    assert "host=prod $ restart api → exit 1\n" in text
+    assert "host=staging $ restart api → exit 0\n" in text
 
 
 def test_failures_are_a_lower_bound_when_some_runs_gave_no_status():
@@ -152,7 +152,9 @@ def test_a_file_is_listed_as_changed_only_if_the_tool_says_so(receipt, listed):
     text = digest(agent(*edit, turns=0) + filler(10))
 
     assert re.findall(r"(.*)\nsrc/not_found.py \(turn 1\)", text) == [listed] * bool(listed)
-    assert listed == "Files changed:" or receipt in text or "success: false" in text
+    assert (
+        listed == "Files changed:" or receipt in text or re.search("not_found.py → (failed|not done)", text)
+    )
 
 
 @pytest.mark.parametrize(
@@ -195,10 +197,11 @@ def test_a_test_run_never_appears_without_its_outcome():
         for n in range(30)
         for message in step("\n".join([f"using fixture_{n}.db", *end]), command=f"pytest -k case{n}")
     ]
-    blocks = [b for b in digest(agent(*runs, turns=0) + filler(10)).split("\n\n") if "pytest -k" in b]
+    text = digest(agent(*runs, turns=0) + filler(10))
 
-    assert len(blocks) > 1
-    assert all(line in block for block in blocks for line in end)
+    assert len(shown := re.findall(r"pytest -k case.*", text)) > 1
+    assert all("→ tests failed" in line for line in shown)
+    assert "\n".join(end) in text
 
 
 SCRIPT = "import plotting_tools\n\nplotting_tools.save_figure(out_path)"
@@ -216,8 +219,8 @@ SCRIPT = "import plotting_tools\n\nplotting_tools.save_figure(out_path)"
 def test_a_call_written_as_text_is_quoted_without_its_markup(reply):
     text = digest(agent(assistant(reply), user("Observation:\nok"), turns=0) + filler(10))
 
-    assert "you wrote, editing a.py" in text
-    assert SCRIPT in text
+    assert "edited a.py\nadded:\n" in text
+    assert all(line in text for line in SCRIPT.split("\n"))
     assert not re.search(r"parameter|function|\\n", text)
 
 
@@ -273,7 +276,7 @@ def test_a_tool_can_have_its_own_ttl_and_be_cut_unread():
 
 
 def test_rereading_archived_files_widens_the_raw_window():
-    loop = [m for n in range(90) for m in step(chats.source(n % 45, 5), command=f"cat f{n % 45}.py")]
+    loop = [m for n in range(120) for m in step(chats.source(n % 45, 5), command=f"cat f{n % 45}.py")]
 
     def kept(widen):
         session = Session(8000, select={"widen": widen, "ttl": 99})
@@ -324,7 +327,7 @@ def test_a_line_that_the_request_asks_for_outlasts_the_code_around_it():
     reads = [m for n, text in enumerate(files) for m in step(text, command=f"cat part{n}.py")]
 
     def owners(task):
-        return Session(8000).seen([chats.system(), user(task), *reads]).count("# Owner: ")
+        return Session(9000).seen([chats.system(), user(task), *reads]).count("# Owner: ")
 
     assert owners("Read each part, and then list the owners.") == len(files)
     assert owners("Read each part, and then describe it.") < len(files)
@@ -344,5 +347,6 @@ def test_no_caption_suggests_that_a_call_printed_nothing_when_it_did():
     ending = [*quiet, *loud, *step(chats.log(1, 150)), *step(chats.log(2, 150))]
     text = digest(agent(turns=8) + ending, awe={"min_score": 1000})
 
-    assert "./quiet → exit 0\n\n" in text
-    assert "./loud → exit 0\n…\n" in text
+    assert "./quiet → exit 0\n[turn" in text
+    assert "./loud → exit 0\na\nb\nc\n" in text
+    assert not re.search(r"\./job --run \d+\n\[turn", digest(agent(turns=60), 3000))

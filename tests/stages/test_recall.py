@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from graticule import tokens
 from graticule.distill.words import terms
 from tests import chats
 from tests.chats import Session, agent, assistant, content, step, user
@@ -82,8 +83,63 @@ def test_recalled_text_comes_with_its_turn_and_date_and_the_answer_that_followed
     ]
     note = ask([*dated, *small_talk(400)], "Which telescope was it?", classify={"tenured_share": 0})
 
-    assert "[turn 2, last date given 8 May 2031, " in note
-    assert "The blue one" in note
+    assert "[turn 1, 8 May 2031]\nthe user: [8 May 2031] Morning!\n" in note
+    assert "\nyou: Which telescope did you order?\nthe user: The blue one\n" in note
+
+
+def recalled(messages, question, **settings):
+    """With no digest to quote them, the messages can only come back in the note."""
+    unquoted = {"classify": {"tenured_share": 0}, "select": {"enabled": False}}
+    return ask([*messages, *small_talk(170)], question, **unquoted, **settings)
+
+
+def test_turns_in_a_row_share_a_heading_until_the_date_changes():
+    first_day = [*chats.says("[8 May 2031] Morning!"), *small_talk(3), assistant("Any telescope yet?")]
+    note = recalled([*first_day, user("[9 May 2031] It came."), assistant("Good.")], "Which telescope?")
+
+    assert note.count("[turn ") == 2
+    assert ", last date given 8 May 2031]\n" in note
+    assert "9 May 2031]\nthe user: [9 May 2031] It came.\nyou: Good." in note
+
+
+def test_a_topic_brings_back_the_turns_around_it_that_never_name_it():
+    talk = [assistant("Any news?"), user("We saw a comet."), assistant("And?"), user("I felt tiny.")]
+
+    assert "I felt tiny." in recalled(talk, "How was the comet?")
+
+
+@pytest.mark.parametrize(
+    ("opening", "question"),
+    [
+        ("[9 June 2031] Ana: ", "Where did Ana sail?"),
+        ("[3 March 2031] Ben: ", "Where was the sailing in March?"),
+    ],
+    ids=["speaker", "date"],
+)
+def test_a_small_note_goes_to_the_speaker_or_the_date_that_a_question_names(opening, question):
+    def day(opening, port):
+        speaker = opening.split()[-1]
+        filler = [assistant("Ana and Ben, go on."), user("Ben and Ana agree.")] * 3
+        return [
+            *chats.says(f"{opening}Hello."),
+            *filler,
+            *chats.says(f"{speaker} We sailed to {port}."),
+            *filler,
+        ]
+
+    others = [m for n in range(1, 7) for m in day(f"[{n} June 2031] Ben: ", "Oslo, Ana")]
+
+    assert "Tromso" in recalled(
+        [*day(opening, "Tromso last week"), *others], question, recall={"max_tokens": 200}
+    )
+
+
+@pytest.mark.parametrize("allowance", [120, 333])
+def test_a_note_of_many_short_turns_keeps_to_its_allowance(allowance):
+    talk = [m for n in range(12) for m in (*chats.says(f"Comet {n} is bright."), *small_talk(n % 3, n))]
+    note = recalled(talk, "Which comet?", recall={"max_tokens": allowance}).removeprefix("Which comet?")
+
+    assert allowance - 60 < tokens.count(note) <= allowance
 
 
 @pytest.mark.parametrize("message", ["Thanks, that helps.", "What is a quasar?"])

@@ -1,4 +1,5 @@
 import random
+import re
 
 import pytest
 
@@ -10,7 +11,7 @@ def reminder(*said):
     turns = [message for text in (*said, "Carry on.") for message in says(text)]
     seen = Session(8000).seen(agent(*turns, turns=60))
     note = seen.rpartition("later words come first]\n")[2]
-    return note.partition("Latest request: Carry on.")[0]
+    return re.split(r"Since turn \d+ you have been working on: Carry on", note)[0]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from graticule.stages.voices import own_words
+from graticule.stages.classify.words import own_words
 from tests import chats
 from tests.chats import Session, assistant, says, step, system, user, work
 
@@ -95,7 +95,7 @@ def test_what_a_person_pastes_after_a_finished_task_is_the_latest_request(reques
     pasted = [*work(1), assistant("That is done."), user(request_)]
     seen = Session(8000).seen(chats.agent(*pasted, *pasted, turns=60))
 
-    assert f"Latest request: {request_}" in seen
+    assert f"working on: {request_}" in seen
 
 
 def test_a_paste_with_a_plea_is_the_users_in_an_agent_whose_wrapper_is_another():
@@ -202,8 +202,13 @@ def test_additions_are_dropped_on_either_side_of_the_users_words(added):
     assert own_words(f"{added}\n{RULE}\n{added}") == RULE
 
 
-def test_a_block_that_was_cut_short_is_dropped_to_its_end():
-    assert own_words(f"{RULE}\n<tool_result>\n{COMMAND}") == RULE
+def test_a_result_that_was_cut_short_is_dropped_to_its_end():
+    assert own_words(f"<tool_result>\n{COMMAND}") == ""
+
+
+@pytest.mark.parametrize("tag", ["<system-reminder>", "<tool_result>", "<environment_details>"])
+def test_an_unclosed_tag_that_the_user_pastes_hides_nothing(tag):
+    assert own_words(text := f"The log breaks off at\n{tag}\n{RULE}") == text
 
 
 @pytest.mark.parametrize(

@@ -2,45 +2,18 @@
 
 import json
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
 from dataclasses import replace
 
 import pytest
 
-from graticule import signing
 from graticule.engine.rows import bare_record
-from graticule.engine.verify import Verification
 from graticule.store import migrations, queries
 from graticule.store.backends import Mode
 from graticule.store.memory import Memory
 from graticule.store.records import JournalEntry, StoreError, Summary
-from graticule.store.store import Store
 from tests import chats
 from tests.chats import Session, agent, body, step, user
-
-ROOMY = 10**9
-
-
-@pytest.fixture
-def open_store(store_url, tmp_path):
-    """Each call stands for another process."""
-    with ExitStack() as stack:
-        yield lambda **options: stack.enter_context(closing(Store(tmp_path, store_url, **options)))
-
-
-@pytest.fixture
-def store(open_store):
-    return open_store()
-
-
-def together(work, count=4):
-    with ThreadPoolExecutor(count) as threads:
-        return list(threads.map(work, range(count)))
-
-
-def problems_in(store):
-    return Verification(store, signing.public_key(signing.public_path(store.audit_key))).problems
+from tests.store.checks import ROOMY, problems_in, together
 
 
 def test_resent_history_is_stored_once(store):
@@ -128,7 +101,6 @@ def test_the_inspectors_queries_page_and_add_up(store):
 
     assert queries.requests(store, chosen, 5) == [(2, second), (1, first)]
     assert queries.conversations(store, chosen, 5) == [(first.conversation, 1, 2)]
-    assert queries.neighbours(store, first.conversation, 2) == (first.id, None)
     assert (queries.models(store), queries.pulse(store)) == (["gpt-4o"], "1-2-1")
     for by_conversation in (False, True):
         sums = queries.sums(store, chosen, by_conversation=by_conversation)
@@ -250,10 +222,18 @@ def test_a_later_schema_step_migrates_what_is_stored_and_an_older_release_refuse
     assert newer.find(record.id) == [record]
     with newer.db() as db:
         assert db.execute("SELECT * FROM later").fetchall() == []
-    with pytest.raises(StoreError, match="has format 2, and this release reads up to 1"):
+    with pytest.raises(StoreError, match="has format 3, and this release reads up to 2"):
         open_store()
 
 
 def test_reading_makes_no_store(open_store):
     with pytest.raises(StoreError, match="nothing has been logged in"):
         open_store(create=False)
+
+
+def test_recall_and_search_can_keep_to_one_caller(store):
+    mine, yours = (Session(store=store).rewrite([user(f"ledger of {name}")], name) for name in ("me", "you"))
+
+    for words in ("ledger", "edge"):
+        assert [hit.text for hit in store.search(words, 1, "me")] == ["ledger of me"]
+    assert [len(store.recall(each.transaction.rows[0].handle, "me")) for each in (mine, yours)] == [1, 0]

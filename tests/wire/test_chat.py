@@ -22,7 +22,6 @@ def nested(depth):
         (b"{not json", None),
         (b"[]", None),
         (b'{"model": "\xff"}', "model"),
-        ({"messages": [user("a")]}, "model"),
         ({"model": 4, "messages": [user("a")]}, "model"),
         ({"model": "m"}, "messages"),
         (body("hello"), "messages"),

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import pytest
 
-from graticule.stages import lookup
+from graticule.stages.recall import tool as recall_tool
 from graticule.wire.document import Refusal
 from tests import chats
 from tests.chats import Session, agent, says
+from tests.providers.fake import size
 from tests.providers.formats import blocks, in_dialect, unmarked
-from tests.providers.rules import check
+from tests.providers.rules import check, resumption_token
 
 MARK = {"cache_control": {"type": "ephemeral"}}
 LONG = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
@@ -210,7 +211,7 @@ def test_a_document_in_a_result_is_excerpted_and_can_be_recalled(block):
         r"archived as (\w{10}).*… (\d+):\nERROR: the lease", shown["text"], re.S
     ).groups()
 
-    assert "the lease" in lookup.answer(
+    assert "the lease" in recall_tool.answer(
         session.last.draft, json.dumps({"handle": handle, "lines": line}), 500
     )
 
@@ -261,3 +262,64 @@ def test_a_citation_of_a_web_page_leaves_with_the_search_that_found_it():
     turns = [chats.user("Look."), *(m for n in range(20) for m in (turn(n), chats.user("More.")))]
     answer = forward(request() | {"messages": turns})["messages"][-2]["content"][-1]
     assert [citation["url"] for citation in answer["citations"]] == ["page19"]
+
+
+def test_a_deferred_tool_counts_once_a_result_has_loaded_it():
+    schema = {"type": "object", "description": chats.source(0, 20)}
+    tools = [{"name": f"t{n}", "input_schema": schema, "defer_loading": True} for n in range(100)]
+    session, sent = Session(dialect="messages"), request([chats.user("hi")], tools=tools)
+    assert session.rewrite(sent).record.tokens_after < 20
+
+    for n in range(20):
+        call, result = request(chats.step("", call_id=f"s{n}", tool="search"))["messages"]
+        result["content"][0]["content"] = [{"type": "tool_reference", "tool_name": f"t{n}"}]
+        sent["messages"] += [call, result]
+        assert 500 < size("messages", forward(sent, session)) <= session.last.record.tokens_after <= 3000
+
+
+def with_job(turns, reports):
+    """A call that answers `running` at once, and again in the turns that `reports` names."""
+    job = {"type": "tool_result", "tool_use_id": "job0"}
+    messages = request([chats.user("Fix it."), *chats.step("Started.", call_id="job"), *chats.work(turns)])[
+        "messages"
+    ]
+    messages[2]["content"][0]["status"] = "running"
+    for turn, status in reports.items():
+        if turn <= turns:
+            messages[2 + 2 * turn]["content"].insert(
+                0, {**job, "status": status, "content": f"Job {status}."}
+            )
+    return {**request(), "messages": messages}
+
+
+@pytest.mark.parametrize(
+    "reports", [{2: "completed"}, {20: "completed"}, {3: "running", 9: "running", 14: "failed"}]
+)
+def test_a_later_answer_to_a_running_result_is_never_an_orphan(reports):
+    session = Session(dialect="messages")
+    for turns in range(1, 30):
+        got = forward(with_job(turns, reports), session)
+        assert turns not in reports or f"Job {reports[turns]}." in str(got["messages"][-1])
+
+
+@pytest.mark.parametrize("turn", [0, 2, 4, -1])
+def test_a_file_for_the_container_is_named_for_as_long_as_the_conversation_lasts(turn):
+    history = [chats.user(chats.log(0, 400)), *says("And this."), *chats.work(30), *says(chats.log(1, 400))]
+    sent, upload = request(history), {"type": "container_upload", "file_id": "file_1"}
+    sent["messages"][turn]["content"].append(upload)
+
+    assert [b for t in forward(sent)["messages"] for b in t["content"] if b["type"] == upload["type"]] == [
+        upload
+    ]
+
+
+@pytest.mark.parametrize("budget", [3000, 2000])
+def test_a_request_that_resumes_repeats_the_paused_one_whatever_it_adds(budget):
+    session, sent = Session(dialect="messages"), request(resumption={"type": "enabled"})
+    paused = forward(sent, session)
+    said = {"role": "assistant", "content": [{"type": "text", "text": chats.source(0, 60)}]}
+    resumption = {"type": "enabled", "token": resumption_token(paused)}
+    session.route = replace(session.route, budget=budget)
+    got = forward({**sent, "messages": [*sent["messages"], said], "resumption": resumption}, session)
+
+    assert got["messages"] == [*paused["messages"], said]

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from graticule.cli import (
+    advise,
     bound,
     check,
     claims,
@@ -14,6 +15,7 @@ from graticule.cli import (
     demo,
     diagnose,
     logs,
+    mcp,
     memory,
     recall,
     replay,
@@ -44,9 +46,9 @@ class _Commands(click.Group):
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     commands=[
-        serve.serve, run.run, check.check, logs.logs, show.show, recall.recall, recall.search, stats.stats,
+        advise.advise, serve.serve, run.run, check.check, logs.logs, show.show, recall.recall, recall.search, stats.stats,
         rewrite.rewrite, replay.replay, demo.demo, claims.claims, claims.handoff, memory.memory, memory.forget,
-        verify.verify, verify.sign, diagnose.diagnose, bound.bound, copy.copy,
+        verify.verify, verify.sign, diagnose.diagnose, bound.bound, copy.copy, mcp.mcp,
     ],
 )  # fmt: skip
 @click.version_option(package_name="graticule")

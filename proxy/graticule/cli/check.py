@@ -30,7 +30,9 @@ def check(files: tuple[Path, ...], config: Path | None, policy: str | None, as_j
     """
     if not files and not config and not policy:
         config = _DEFAULT
-    targets = [(path, _is_config(path)) for path in files] + [(config, True)] * bool(config)
+    targets: list[tuple[Path | None, bool]] = [(path, _is_config(path)) for path in files]
+    if config:
+        targets.append((config, True))
     problems: dict[str, None] = {}
     for label, flags in _readings(targets, config, policy):
         try:

@@ -7,9 +7,9 @@ import click
 from graticule.cli import options
 from graticule.cli.terminal import one_line, say, say_json, table
 from graticule.core.policy import Budget
-from graticule.engine.notebook import HANDOFF_BUDGET, handed_off
+from graticule.engine.memory.service import HANDOFF_BUDGET, handed_off
 from graticule.engine.restore import Restorer
-from graticule.stages.claims import Claim, claims_in
+from graticule.stages.optional.register import Claim, claims_in
 from graticule.store.store import Store
 
 _SHOWN = ("id", "type", "subject", "quote", "source", "turn", "handle", "replaces", "replaced_by", "disputes")

@@ -14,11 +14,12 @@ import click
 
 from graticule.cli import options
 from graticule.cli.terminal import safe, say, say_json, table
+from graticule.core.marks import counted
 from graticule.core.policy import Budget
 from graticule.evaluate.diagnostic import results
 from graticule.evaluate.diagnostic.experiments import EXPERIMENTS, Plan, trials
 from graticule.evaluate.diagnostic.model import Answers, Endpoint, Model, Rehearsal, UpstreamError
-from graticule.evaluate.diagnostic.results import ALL, Row
+from graticule.evaluate.diagnostic.results import ALL, ResultRow
 from graticule.evaluate.diagnostic.tables import tables
 from graticule.evaluate.diagnostic.transcript import Actions
 from graticule.settings.routes import Flags, Routes, base_url
@@ -163,7 +164,7 @@ def _fields(assignments: tuple[str, ...]) -> dict[str, Any]:
     return {name: value for name, value in sorted(fields.items()) if value is not None}
 
 
-def _run_on(endpoint: Endpoint, plan: Plan, path: Path, *, confirmed: bool) -> list[Row]:
+def _run_on(endpoint: Endpoint, plan: Plan, path: Path, *, confirmed: bool) -> list[ResultRow]:
     resume = f"The answers so far are in {path}. Run the same command to resume."
     try:
         answers = Answers(endpoint, path)
@@ -184,7 +185,7 @@ def _agree_to_spend(plan: Plan, answers: Answers, *, confirmed: bool) -> None:
             trial.run()
     requests, tokens = len(rehearsal.unanswered), sum(rehearsal.unanswered.values())
     click.echo(
-        f"About {requests:,} request{'s' * (requests != 1)} and {tokens:,} prompt tokens to send, and the replies; "
+        f"About {counted(requests, 'request')} and {tokens:,} prompt tokens to send, and the replies; "
         f"{len(rehearsal.answered):,} are already answered.",
         err=True,
     )
@@ -194,7 +195,7 @@ def _agree_to_spend(plan: Plan, answers: Answers, *, confirmed: bool) -> None:
         click.confirm("Send them?", abort=True, err=True)
 
 
-def _run(plan: Plan, model: Model | None) -> list[Row]:
+def _run(plan: Plan, model: Model | None) -> list[ResultRow]:
     if not (planned := trials(plan, model)):
         raise click.UsageError(
             "nothing to run: the loop needs a model, and compaction a size over the budget"
@@ -203,7 +204,7 @@ def _run(plan: Plan, model: Model | None) -> list[Row]:
         return results.rows([(trial, trial.run()) for trial in bar])
 
 
-def _notes(rows: list[Row]) -> Iterator[str]:
+def _notes(rows: list[ResultRow]) -> Iterator[str]:
     if idle := [row.arm for row in rows if row.condition == ALL and row.same_prompts == row.trials]:
         yield f"The same prompts as the full pipeline's, so untested at these sizes: {', '.join(idle)}."
     if any(row.cut_short and row.cut_short.value for row in rows):
@@ -212,7 +213,7 @@ def _notes(rows: list[Row]) -> Iterator[str]:
         yield _NO_MODEL
 
 
-def _draw(rows: list[Row], path: Path) -> None:
+def _draw(rows: list[ResultRow], path: Path) -> None:
     from graticule.evaluate.diagnostic.plot import plot
 
     try:

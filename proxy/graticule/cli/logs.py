@@ -9,6 +9,8 @@ import click
 
 from graticule.cli import options
 from graticule.cli.terminal import one_line, say, say_json, when
+from graticule.core.marks import counted
+from graticule.engine.remedies import listed
 from graticule.store.records import Record
 from graticule.store.store import Store
 
@@ -53,18 +55,22 @@ def logs(store: Store, follow: bool, limit: int, conversation: str, as_json: boo
 def _line(record: Record) -> str:
     warnings = sum(event.kind == "warning" for event in record.events) if record.action != "appended" else 0
     notes = [
-        "shadow" * record.shadow,
-        record.parent and f"inner round of {record.parent}",
+        "shadow" if record.shadow else "",
+        record.parent and f"{'brief for' if record.action == 'brief' else 'inner round of'} {record.parent}",
+        record.unbounded and f"unbounded: {record.unbounded}",
+        listed(record.harm() | {"dropped": 0, "unbounded_requests": 0}),
         ", ".join(
             dict.fromkeys(
-                e.kind for e in record.events if e.stage in ("rounds", "upstream") and e.kind != "round"
+                e.kind
+                for e in record.events
+                if e.stage in ("rounds", "upstream", "tools") and e.kind not in ("round", "note")
             )
         ),
-        f"{warnings} warning{'s' * (warnings > 1)}" * bool(warnings),
+        counted(warnings, "warning") if warnings else "",
         record.error,
     ]
     return _COLUMNS.format(
         when(record.time), record.id, record.conversation, one_line(record.model, 20), record.action,
         f"{record.tokens_before:,}", f"{record.tokens_after:,}", record.status or "-",
-        one_line("; ".join(filter(None, notes)), 80),
+        one_line("; ".join(filter(None, notes)), 400 if record.unbounded else 80),
     ).rstrip()  # fmt: skip

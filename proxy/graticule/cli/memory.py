@@ -11,23 +11,15 @@ import click
 
 from graticule.cli import options
 from graticule.cli.terminal import one_line, say, say_json, table, when
-from graticule.engine.notebook import Notebook
+from graticule.engine.memory.service import MemoryService
 from graticule.settings.routes import Flags, Routes
 from graticule.store.records import caller_id
-
-_key = click.option(
-    "--key",
-    envvar="GRATICULE_KEY",
-    metavar="TEXT",
-    help="Whose memory: the client's key. Also GRATICULE_KEY.",
-)
-_tenant = click.option("--tenant", metavar="NAME", help="Whose memory: the value of the identity header.")
 
 
 def _in_scope(command: Callable[..., None]) -> Callable[..., None]:
     @click.argument("scope")
-    @_key
-    @_tenant
+    @options.key
+    @options.tenant
     @options.config
     @options.data_dir
     @wraps(command)
@@ -52,7 +44,7 @@ def _notebook(
     data_dir: Path | None,
     *,
     create: bool,
-) -> Notebook:
+) -> MemoryService:
     """Without a key or a tenant, a scope is meant if only one caller has one of that name."""
     store = options.open_store(config, data_dir, create=create)
     named = None if key is None and tenant is None else caller_id(key, tenant)
@@ -65,12 +57,13 @@ def _notebook(
     if not owners and not create:
         others = ", ".join(sorted({name for _, name in known})[:20]) or "none"
         click.echo(
-            f"This scope is empty. Those with entries{' for this caller' * bool(named)}: {others}.", err=True
+            f"This scope is empty. Those with entries{' for this caller' if named else ''}: {others}.",
+            err=True,
         )
     elif not owners and not named:
         click.echo("With no --key, this new scope belongs to clients that send no key.", err=True)
     caller = owners[0] if owners else named or caller_id(None)
-    return Notebook(store, caller, scope, Routes(Flags(config)).config.memory.cycle_days)
+    return MemoryService(store, caller, scope, Routes(Flags(config)).config.memory.cycle_days)
 
 
 @click.group()
@@ -83,14 +76,14 @@ def memory() -> None:
 @click.argument("text")
 @click.option("--anchor", is_flag=True, help="Always present, and never decaying. The default is a fact.")
 @click.option("--author", default="", metavar="NAME", help="Shown to the agents that share the scope.")
-def add(notebook: Notebook, text: str, anchor: bool, author: str) -> None:
+def add(notebook: MemoryService, text: str, anchor: bool, author: str) -> None:
     """Remember TEXT in SCOPE, and print its id."""
     say(notebook.add("anchor" if anchor else "fact", text, author)["id"])
 
 
 @memory.command("list")
 @_in_scope
-def list_(notebook: Notebook) -> None:
+def list_(notebook: MemoryService) -> None:
     """List the entries of SCOPE."""
     _print(notebook.entries())
 
@@ -98,7 +91,7 @@ def list_(notebook: Notebook) -> None:
 @memory.command()
 @_in_scope
 @click.argument("words", nargs=-1, required=True)
-def search(notebook: Notebook, words: tuple[str, ...]) -> None:
+def search(notebook: MemoryService, words: tuple[str, ...]) -> None:
     """List the entries of SCOPE that bear on WORDS, best first."""
     _print(notebook.entries(" ".join(words)))
 
@@ -106,14 +99,14 @@ def search(notebook: Notebook, words: tuple[str, ...]) -> None:
 @memory.command()
 @_in_scope
 @click.argument("entry", metavar="ID")
-def delete(notebook: Notebook, entry: str) -> None:
+def delete(notebook: MemoryService, entry: str) -> None:
     """Remove one entry of SCOPE."""
     notebook.delete(entry)
 
 
 @memory.command()
 @_in_scope
-def export(notebook: Notebook) -> None:
+def export(notebook: MemoryService) -> None:
     """Print the entries of SCOPE as JSON Lines. The API takes each line back."""
     for entry in notebook.entries():
         say_json(entry)
@@ -139,8 +132,8 @@ def _print(entries: list[dict[str, Any]]) -> None:
 @click.option(
     "--scope", metavar="NAME", help="A scope of long-term memory, with the requests that drew on it."
 )
-@_key
-@_tenant
+@options.key
+@options.tenant
 @options.config
 @options.data_dir
 def forget(
@@ -153,8 +146,8 @@ def forget(
 ) -> None:
     """Remove a CONVERSATION or a scope from the store's files, for good.
 
-    CONVERSATION is its id, or that of one of its requests. All of a caller's requests that open with
-    the same messages are one conversation.
+    CONVERSATION is its id, or that of one of its requests. A conversation that forked from it stays, with
+    the history that they share.
     """
     if (conversation is None) == (scope is None):
         raise click.UsageError("name either a conversation or a --scope")
@@ -162,6 +155,8 @@ def forget(
         store = options.open_store(config, data_dir)
         name = options.latest(store, conversation or "").conversation
         say(f"Forgot the conversation {name}. Requests removed: {store.forget_conversation(name):,}.")
+        if forks := dict.fromkeys(fork.conversation for fork in store.forks(name)):
+            say(f"These forked from it, and still hold what was said until then: {', '.join(forks)}.")
     elif removed := _notebook(scope, key, tenant, config, data_dir, create=False).forget():
         say(f"Forgot the scope {scope}. Entries and requests removed: {removed:,}.")
     else:

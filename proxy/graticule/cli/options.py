@@ -59,6 +59,10 @@ upstream = click.option(
     "--upstream", metavar="URL", help="A base URL that ends in /v1. The default is each API's own provider."
 )
 shadow = click.option("--shadow", is_flag=True, help="Log each rewrite, but forward the original.")
+key = click.option(
+    "--key", envvar="GRATICULE_KEY", metavar="TEXT", help="Whose data: the client's key. Also GRATICULE_KEY."
+)
+tenant = click.option("--tenant", metavar="NAME", help="Whose data: the value of the identity header.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

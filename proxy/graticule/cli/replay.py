@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import sys
-from collections import Counter
 from collections.abc import Iterator
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import click
 
 from graticule import tokens
-from graticule.cli import options
-from graticule.cli.terminal import safe, say, say_json, table
-from graticule.core.budget import AUTO_BUDGET
+from graticule.cli import options, replaying
+from graticule.cli.terminal import say, say_json, table
+from graticule.core.marks import counted
 from graticule.core.policy import Budget
-from graticule.evaluate import replay as replays
-from graticule.evaluate.recordings import UnreadableFile, files_in, read_bodies
+from graticule.evaluate import methods
+from graticule.evaluate.advice import spelled
+from graticule.evaluate.methods import Subject
+from graticule.evaluate.sampling import replayed
+from graticule.evaluate.sources import OWN_LOG, REQUESTS, Library
+from graticule.evaluate.totals import Totals
 from graticule.settings.routes import Flags, Routes
-from graticule.store.store import Store
 from graticule.wire import dialects as new_dialects
-from graticule.wire.document import Refusal
-from graticule.wire.request import Request
 
 _PERCENTS = {
     "tokens": "tokens_percent", "cost": "cost_percent", "cache breaks": "cache_breaks_percent",
@@ -37,7 +35,12 @@ _PERCENTS = {
     "--policy", "policies", multiple=True, metavar="NAME|PATH", help="Repeat it to compare several."
 )
 @click.option(
-    "--budget", "budgets", multiple=True, type=options.BudgetType(), metavar="N", help="Repeatable; 32k."
+    "--budget",
+    "budgets",
+    multiple=True,
+    type=options.BudgetType(),
+    metavar="N",
+    help="Repeatable; auto for agents' logs, else 32k.",
 )
 @click.option("--ablate", is_flag=True, help="Also try each policy with each operator off in turn.")
 @click.option("--plot", type=options.PATH, metavar="IMAGE", help="Draw cost against starved turns.")
@@ -56,92 +59,67 @@ def replay(
 ) -> None:
     """Compare policies on recorded conversations, beside no proxy and a sliding window.
 
-    FILES, or folders of them, hold request bodies or message lists as JSON or JSON Lines, gzipped
-    or not. With none, the logged requests are replayed. No model is called.
+    FILES, or folders of them, are logs of Claude Code, Codex, opencode, Gemini CLI, Copilot CLI or pi,
+    or hold request bodies or message lists. With none, the logged requests are replayed. No model is called.
     """
-    if plot and not find_spec("matplotlib"):
-        raise click.ClickException("--plot needs matplotlib, which the `plot` extra installs")
-    dialects, problems = new_dialects(tokens.count), list[str]()
-    sizes = dict.fromkeys(AUTO_BUDGET if budget == "auto" else budget for budget in budgets or (32_000,))
-    subjects = [s for size in sizes for s in _subjects(size, policies, config, dialects, ablate=ablate)]
-    found = (
-        _from_files(files, dialects, problems)
-        if files
-        else _from_log(options.open_store(config, data_dir), dialects)
-    )
-    recordings = list(found)
-    for problem in problems:
-        click.echo(f"Skipped {safe(problem)}", err=True)
-    if not recordings:
-        raise click.ClickException("there is nothing to replay")
+    replaying.check_plot(plot)
+    routes = [Routes(Flags(config, policy=reference)) for reference in policies or (None,)]
+    library = Library(dialects := new_dialects(tokens.count))
+    sources = library.named(files) if files else library.logged(options.open_store(config, data_dir), Path())
+    # An agent's system prompt and tools alone may take more than the small budget.
+    default: Budget = 32_000 if all(source.agent in (REQUESTS, OWN_LOG) for source in sources) else "auto"
+    subjects = [
+        s for budget in dict.fromkeys(budgets or [default]) for s in _subjects(budget, routes, ablate=ablate)
+    ]
 
-    length = sum(map(replays.request_count, recordings))
-    with click.progressbar(length=length, label="Replaying", file=sys.stderr, show_pos=True) as bar:
-        for recording in recordings:
-            for _ in replays.replay(recording, subjects, dialects):
-                bar.update(1)
-    results = [subject.summary() for subject in subjects]
+    totals, size, done = Totals.empty(len(subjects)), sum(source.size for source in sources) or 1, 0
+    with replaying.progress() as show:
+        for source in sources:
+            for share in replayed(source, library, subjects, dialects, totals):
+                show((done + share * source.size) / size)
+            done += source.size
+    replaying.say_skipped(library)
+    if not totals.requests:
+        raise replaying.nothing_to_replay(library, sources)
+
+    results = [totals.row(index, subject) for index, subject in enumerate(subjects)]
+    notes = replaying.notes(library, totals, routes)
     if as_json:
-        say_json({"conversations": len(recordings), "skipped": problems, "results": results})
+        found = {"conversations": totals.conversations, "skipped": library.problems, "notes": notes}
+        say_json({**found, "paid": totals.paid(), "results": results})
     else:
-        _print(results, len(recordings), length)
+        _print(results, totals, notes)
     if plot:
-        _draw(results, plot)
-    if problems:
+        replaying.draw(results, plot)
+    if library.problems:
         raise SystemExit(1)
 
 
-def _subjects(
-    budget: int, policies: tuple[str, ...], config: Path | None, dialects: replays.Dialects, *, ablate: bool
-) -> Iterator[replays.Subject]:
-    yield replays.Subject("no proxy", budget, replays.no_proxy, Counter())
-    yield replays.Subject("sliding window", budget, replays.sliding_window(budget), Counter())
-    for reference in policies or (None,):
-        route = Routes(Flags(config, policy=reference)).route("")
-        variants = [(f"{route.policy_name}, {n}", p) for n, p in replays.ablations(route.policy) if ablate]
-        for name, policy in [(route.policy_name, route.policy), *variants]:
-            yield replays.Subject(name, budget, replays.through(policy, budget, dialects), Counter())
+def _subjects(budget: Budget, policies: list[Routes], *, ablate: bool) -> Iterator[Subject]:
+    yield Subject(methods.NO_PROXY, budget, policies[0], lambda _: methods.whole)
+    yield Subject(methods.SLIDING_WINDOW, budget, policies[0], lambda _: methods.sliding_window)
+    for routes in policies:
+        route = routes.route("")
+        yield Subject(route.policy_name, budget, routes, methods.Proxy)
+        for name, policy in methods.ablations(route.policy) if ablate else ():
+            yield Subject(f"{route.policy_name}, {name}", budget, routes, methods.Proxy, policy)
 
 
-def _from_files(
-    paths: tuple[Path, ...], dialects: replays.Dialects, problems: list[str]
-) -> Iterator[Request]:
-    for path in files_in(paths):
-        try:
-            yield from replays.longest([dialects[name].parse(body) for name, body in read_bodies(path)])
-        except UnreadableFile as error:
-            problems.append(str(error))
-        except Refusal as error:
-            problems.append(f"{path}: {error.message}")
-
-
-def _from_log(store: Store, dialects: replays.Dialects) -> Iterator[Request]:
-    """Newest first, so that each conversation is held once however often it was resent."""
-    conversations: dict[str, list[Request]] = {}
-    for _, record in reversed(store.records()):
-        if not record.parent and (original := store.bodies(record.id)[0]):
-            known = conversations.get(record.conversation, [])
-            conversations[record.conversation] = replays.longest(
-                [*known, dialects[record.dialect].parse(original)]
-            )
-    return (request for requests in conversations.values() for request in requests)
-
-
-def _print(results: list[dict[str, Any]], conversations: int, requests: int) -> None:
+def _print(results: list[dict[str, Any]], totals: Totals, notes: list[str]) -> None:
     rows = [
-        (r["method"], f"{r['budget']:,}", f"{r['over_budget']:,}", f"{r['refused']:,}",
+        (r["method"], spelled(r), f"{r['over_budget']:,}", f"{r['refused']:,}",
          *(f"{r[key]:.1f}%" for key in _PERCENTS.values()))
         for r in results
     ]  # fmt: skip
-    say(f"{conversations:,} conversations, {requests:,} requests. Tokens and cost are against no proxy.\n")
-    say(table([("method", "budget", "over", "refused", *_PERCENTS), *rows], right=range(1, 10)))
-    say("\nA replay shows what the model could have seen, not what it would have done.")
-
-
-def _draw(results: list[dict[str, Any]], path: Path) -> None:
-    from graticule.evaluate.plot import plot
-
-    try:
-        plot(results, path)
-    except (OSError, ValueError) as error:
-        raise click.ClickException(f"cannot write {path}: {error}") from None
+    extent = f"{counted(totals.conversations, 'conversation')}, {counted(totals.requests, 'request')}"
+    say(f"{extent}. Tokens and cost are against no proxy.")
+    if totals.recorded["reported_requests"]:
+        say(replaying.bill(totals.paid()))
+    say("\n" + table([("method", "budget", "over", "refused", *_PERCENTS), *rows], right=range(1, 10)) + "\n")
+    if any(row["refused"] for row in results):
+        say(
+            "A refused request does not fit its budget. It counts as starved, and as costing what it did without a proxy."
+        )
+    for note in notes:
+        say(note)
+    say(replaying.CAVEAT)

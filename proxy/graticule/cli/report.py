@@ -10,6 +10,7 @@ import msgspec
 
 from graticule.cli.terminal import one_line, say, table, when
 from graticule.engine.changes import Change, messages_in, paired
+from graticule.engine.remedies import SIGNS
 from graticule.store.records import Record, Row
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -43,10 +44,10 @@ def print_report(
 
 
 def _summary(record: Record) -> Iterator[str]:
-    shadow = " in shadow mode: the original was forwarded" * record.shadow
+    shadow = " in shadow mode: the original was forwarded" if record.shadow else ""
     yield f"request {record.id} at {when(record.time)}: {record.action}{shadow}"
     if record.parent:
-        yield f"an inner round of request {record.parent}"
+        yield f"{'a brief for' if record.action == 'brief' else 'an inner round of'} request {record.parent}"
     if record.policy:
         yield f"model {one_line(record.model, 80)}, policy {record.policy}, conversation {record.conversation}"
         yield f"tokens {record.tokens_before:,} → {record.tokens_after:,}, budget {record.budget:,}"
@@ -58,9 +59,14 @@ def _summary(record: Record) -> Iterator[str]:
             for name, tokens in (record.usage or {}).items()
             if tokens
         )
-        yield f"status {record.status}{usage}{' tokens' * bool(usage)}"
+        yield f"status {record.status}{usage}{' tokens' if usage else ''}"
     if record.timings_ms:
         yield "milliseconds " + ", ".join(f"{name} {value:.1f}" for name, value in record.timings_ms.items())
+    if record.unbounded:
+        yield f"unbounded: {record.unbounded}"
+    for name, count in record.harm().items():
+        if count and name != "unbounded_requests":
+            yield SIGNS[name].explained(count)
     if record.error:
         yield f"error: {record.error}"
     yield from (

@@ -29,7 +29,7 @@ def rewrite(
 ) -> None:
     """Print the body that would be forwarded. Nothing is sent or stored.
 
-    FILE holds a request body of any of the three APIs, or a list of messages; - is standard input.
+    FILE holds a request body of any of the four APIs, or a list of messages; - is standard input.
     """
     routes, rewriter = Routes(Flags(config, policy=policy, budget=budget)), Rewriter()
     for index, (dialect, body) in enumerate(read_bodies(file)):
@@ -44,7 +44,7 @@ def rewrite(
         elif diff:
             print_report(record, rows, body, result.body)
         else:
-            say_exactly(b"\n" * bool(index) + result.body)
+            say_exactly((b"\n" if index else b"") + result.body)
             click.echo(
                 f"{record.action}: {record.tokens_before:,} → {record.tokens_after:,} tokens", err=True
             )

@@ -14,7 +14,8 @@ from pathlib import Path
 import click
 
 from graticule.cli import options
-from graticule.cli.launch import inherited_providers, pointed_at
+from graticule.cli.launch import inherited_providers, pointed_at, remedy_for
+from graticule.cli.summary import last_line
 from graticule.core.policy import Budget
 from graticule.engine.storage import store_for
 from graticule.settings.live import LiveRoutes
@@ -61,7 +62,7 @@ def run(
         ) as origin:
             arguments, environment = pointed_at(origin, [program, *command[1:]], os.environ)
             status = _supervised(arguments, environment)
-        click.echo(_summary(served), err=True)
+        click.echo(last_line(served) if served else _warning(program), err=True)
     raise SystemExit(status)
 
 
@@ -100,15 +101,8 @@ def _has_terminal() -> bool:
     return os.name == "nt"
 
 
-def _summary(records: list[Record]) -> str:
-    if not records:
-        return "graticule: the command sent no request through the proxy."
-    answered = [record for record in records if (record.status or 0) < 400]
-    before = sum(record.tokens_before for record in answered if not record.parent)
-    after = sum(record.tokens_after for record in answered)
-    change = f"{before - after:,} saved" if after <= before else f"{after - before:,} more"
-    failed = f", {len(records) - len(answered)} failed" * (len(answered) < len(records))
+def _warning(program: str) -> str:
     return (
-        f"graticule: {len(records)} request{'s' * (len(records) > 1)}{failed}; {before:,} → {after:,} prompt "
-        f"tokens, {change}{' if not in shadow mode' * records[0].shadow}. Details: graticule logs"
+        "graticule: warning: the command sent no request through the proxy. If it called a model, that was not "
+        f"bounded. {remedy_for(program)}"
     )

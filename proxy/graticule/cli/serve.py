@@ -19,6 +19,7 @@ from graticule.core.policy import Budget
 from graticule.engine.storage import store_for
 from graticule.server.client import is_loopback
 from graticule.server.telemetry import JsonLines
+from graticule.server.withholding import MaskedLines
 from graticule.server.workers import supervise
 from graticule.settings.live import LiveRoutes
 from graticule.settings.routes import PROVIDERS, Flags, Routes
@@ -122,7 +123,7 @@ def _banner(routes: Routes, store: Store, host: str, port: int) -> str:
     return (
         f"Graticule is listening. Base URL: {origin}/v1  (for Anthropic's SDKs, without the /v1)\n"
         f"  upstream  {', '.join(upstreams)}  (the model `echo` needs none)\n"
-        f"  policy    {route.policy_name}, budget {route.budget}{', in shadow mode' * route.shadow}\n"
+        f"  policy    {route.policy_name}, budget {route.budget}{', in shadow mode' if route.shadow else ''}\n"
         f"  config    {routes.flags.config or 'none'}\n"
         f"  log       {store.backend.name}\n"
         f"  inspector {origin}/graticule/"
@@ -131,6 +132,7 @@ def _banner(routes: Routes, store: Store, host: str, port: int) -> str:
 
 def _log_to_stderr(*, as_json: bool) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(JsonLines() if as_json else logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    lines = JsonLines() if as_json else logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S")
+    handler.setFormatter(MaskedLines(lines))
     logging.basicConfig(handlers=[handler])
     logging.getLogger("graticule").setLevel(logging.INFO)

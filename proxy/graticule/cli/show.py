@@ -28,6 +28,8 @@ def show(store: Store, request_id: str, body: bool, original: bool, as_json: boo
     sent, rewritten = store.bodies(record.id, expanded=not original)
     if not (body or original):
         print_report(record, store.rows(record.id), sent, rewritten)
+    elif record.action == "refused" and not original:
+        raise click.ClickException(f"request {record.id} was refused, so nothing was forwarded")
     elif sent is None or rewritten is None:
         raise click.ClickException(f"the body of request {record.id} was not kept")
     else:

@@ -42,7 +42,7 @@ def verify(store: Store, public_key: Path | None, checkpoint: Path | None) -> No
         say("\n".join(result.problems))
         raise SystemExit(1)
     size, root, signature = result.checkpoint
-    older = f" {result.older:,} more are older than the log." * bool(result.older)
+    older = f" {result.older:,} more are older than the log." if result.older else ""
     say(f"Verified {result.covered:,} requests against {size:,} entries with the root {root.hex()}.{older}")
     if checkpoint:
         _write(checkpoint, json.dumps({"size": size, "root": root.hex(), "signature": signature.hex()}))

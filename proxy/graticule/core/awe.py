@@ -13,9 +13,14 @@ from enum import Enum, auto
 from math import log, pow
 from typing import Generic, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from graticule.core.policy import AweSettings
 
 K = TypeVar("K", bound=Hashable)
+Floats = NDArray[np.float64]
+_Each = Floats | float
 
 
 def decay(awe: AweSettings, idle_turns: float) -> float:
@@ -26,17 +31,29 @@ def decay(awe: AweSettings, idle_turns: float) -> float:
     return max(awe.decay_floor, pow(awe.decay, cycles))
 
 
-def attention(awe: AweSettings, weight: float, relevance: float, idle_turns: float, uses: int) -> float:
-    """An estimate, since a proxy cannot see the model's real attention."""
-    return weight * relevance * decay(awe, idle_turns) * (1 + awe.use_bonus * min(uses, awe.max_uses))
+def attention(awe: AweSettings, weight: _Each, relevance: _Each, idle_turns: _Each, uses: _Each) -> Floats:
+    """An estimate for each entry, since a proxy cannot see the model's real attention.
+
+    NumPy only adds, multiplies, divides and takes roots here, which every machine rounds alike. Its powers
+    and logarithms depend on the processor, so those are taken one by one.
+    """
+    distinct, places = np.unique(idle_turns, return_inverse=True)
+    decayed = np.array([decay(awe, turns) for turns in distinct.tolist()])[places]
+    return np.asarray(weight * relevance * decayed * (1 + awe.use_bonus * np.minimum(uses, awe.max_uses)))
 
 
-def density(awe: AweSettings, attention: float, noise: float) -> float:
+def density(awe: AweSettings, attention: Floats, noise: _Each) -> Floats:
     """The information density score."""
     return 100 * attention / (noise + awe.epsilon)
 
 
-class Access(Enum):
+def best_first(scores: Floats) -> list[int]:
+    """Equal scores keep their order, so that no machine's way of sorting shows."""
+    order: list[int] = np.argsort(-scores, kind="stable").tolist()
+    return order
+
+
+class AccessResult(Enum):
     MISS = auto()
     HIT = auto()
     GHOST_HIT = auto()
@@ -135,24 +152,24 @@ class AWE(Generic[K]):
     def lists(self) -> Lists[K]:
         return tuple(tuple(queue.sizes.items()) for queue in self._queues)
 
-    def access(self, key: K, size: int) -> Access:
+    def access(self, key: K, size: int) -> AccessResult:
         """Admit or refresh an entry. One larger than the capacity is cut to fit."""
         size = max(1, min(size, self.capacity))
         if self.capacity <= 0:
-            return Access.MISS
-        outcome, from_b2 = Access.GHOST_HIT, key in self.b2
+            return AccessResult.MISS
+        outcome, from_b2 = AccessResult.GHOST_HIT, key in self.b2
         if key in self:
-            outcome = Access.HIT
+            outcome = AccessResult.HIT
         elif key in self.b1:
             self.p = min(self.capacity, self.p + size * max(1, self.b2.tokens / self.b1.tokens))
         elif from_b2:
             self.p = max(0, self.p - size * max(1, self.b1.tokens / self.b2.tokens))
         else:
-            outcome = Access.MISS
+            outcome = AccessResult.MISS
             self._forget(size)
         self.discard(key)
         self._make_room(size, favour_t2=from_b2)
-        (self.t1 if outcome is Access.MISS else self.t2).add(key, size)
+        (self.t1 if outcome is AccessResult.MISS else self.t2).add(key, size)
         return outcome
 
     def discard(self, key: K) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from graticule.core.conversation import Count
 from graticule.core.policy import Budget
 
 AUTO_BUDGET = 100_000
@@ -69,3 +70,19 @@ def fair_share(sizes: Sequence[int], allowance: int) -> int:
             return max(0, share)
         allowance -= size
     return max(sizes, default=0)
+
+
+class Allowance:
+    """Tokens to spend. `filter(allowance.take, lines)` skips what does not fit; `takewhile` stops at it."""
+
+    def __init__(self, tokens: int, count: Count) -> None:
+        self.left, self._count = tokens, count
+
+    def spend(self, tokens: int) -> bool:
+        if tokens > self.left:
+            return False
+        self.left -= tokens
+        return True
+
+    def take(self, line: str) -> bool:
+        return self.spend(self._count(line) + 1)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 from msgspec import Struct
 
-from graticule.core.memos import MEMOS, Memo
+from graticule.core.caches import MEMOS, Memo
 
 T = TypeVar("T")
 Count = Callable[[str], int]
@@ -98,12 +98,21 @@ class Message:
     """For a result that comes after the user has spoken again, how many messages back its call is."""
     passing: bool = False
     """A system message that holds for one turn only, and so may leave with its exchange."""
+    sets: str = ""
+    """For a system item that holds until the next of its kind, the name of that kind."""
+    loads: tuple[str, ...] = ()
+    """The deferred tools that it loads, which the model can call only while it is in the prompt."""
     _memo: Memo = field(default_factory=dict, repr=False)
 
     @property
     def handle(self) -> str:
         """The name under which markers and the archive know this message."""
         return self.key.hex()[:HANDLE_LENGTH]
+
+    @property
+    def topic(self) -> Hashable:
+        """Of the system messages that share this, only the last needs to stay."""
+        return self.sets or self.key
 
     @property
     def attachment_tokens(self) -> int:
@@ -132,6 +141,6 @@ class Message:
         except KeyError:
             value = compute()
         if not self._memo:
-            MEMOS.begun(self._memo, 200 + min(4 * self.tokens, 200_000))
+            MEMOS.begun(self._memo, 2000 + 40 * min(self.tokens, 50_000))
         self._memo[key] = value
         return value

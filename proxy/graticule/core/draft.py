@@ -12,25 +12,30 @@ from graticule.core.conversation import MESSAGE_FRAMING, Call, Count, Message, R
 from graticule.core.edits import (
     Allow,
     Carry,
+    Collect,
     Digest,
+    DigestBudget,
     Edit,
     Evict,
     Label,
     Note,
     Project,
     Resolution,
+    Restore,
+    Section,
     Shorten,
     Warn,
 )
-from graticule.core.marks import RECALL_TOOL
+from graticule.core.marks import FRAME_TOKENS, RECALL_TOOL
 from graticule.core.policy import Policy
+from graticule.core.scratch import ReadTooEarly, Scratch
 from graticule.core.view import NO_MESSAGE, Entry, Event, Fate, Item, View
 
 T = TypeVar("T")
 
 JOINT = 4
 """Tokens for joining a suffix to a text, with a margin for how the tokenizer treats the seam."""
-_STRAY_FRAME = 75
+_STRAY_FRAME = FRAME_TOKENS + 35
 """Tokens for the marker and the frame around a result whose call has left, at most."""
 
 BY_ROLE = {
@@ -39,6 +44,8 @@ BY_ROLE = {
     Role.ASSISTANT: (Voice.MODEL, Tier.WORKING, "the model's words"),
     Role.TOOL: (Voice.OUTPUT, Tier.EPHEMERAL, "tool output"),
 }
+_UNCLASSIFIED = (Voice.DOUBTFUL, Tier.WORKING, "could not be classified")
+"""For a `user` message until classify has spoken, so that a failure there promotes nothing."""
 _MAYBE_HUMAN = (Voice.HUMAN, Voice.DOUBTFUL)
 
 
@@ -58,13 +65,31 @@ class Draft:
         self.arrived = range(0)
         """The positions that are new at this point."""
         self.cued: Sequence[tuple[str, str]] = ()
-        self.collecting = False
         self.full = False
         """Whether this collection is for want of room, and not only because its turn has come."""
-        self.allowances: dict[int, Allow] = {}
-        self.projections: dict[int, Project] = {}
+        self.is_due = False
+        """Whether a stage has asked for a collection at this point."""
+        self._scratch: Scratch | None = None
         self._late: list[int] = []
         """The late results that this collection began with."""
+
+    @property
+    def collecting(self) -> bool:
+        return self._scratch is not None
+
+    @property
+    def scratch(self) -> Scratch:
+        if self._scratch is None:
+            raise ReadTooEarly("no collection has begun")
+        return self._scratch
+
+    @property
+    def allowances(self) -> dict[int, Allow]:
+        return self.scratch.allowances
+
+    @property
+    def projections(self) -> dict[int, Project]:
+        return self.scratch.projections
 
     @property
     def end(self) -> int:
@@ -118,7 +143,7 @@ class Draft:
         return [list(group) for _, group in groupby(self.visible(), lambda p: self.item(p).exchange)]
 
     def carried(self, kind: Callable[[], T]) -> T:
-        """What a stage last carried of this type, or a new one."""
+        """What a stage last carried of this type, or else a new one. The built-in stages carry one `State`."""
         found = self.view.carried.get(cast(type, kind))
         return kind() if found is None else cast(T, found)
 
@@ -150,7 +175,7 @@ class Draft:
                 calls = deque(
                     c for c in self.history[position - message.late].calls if c.id == message.answers
                 )
-            label = Label(position, *BY_ROLE[message.role])
+            label = Label(position, *(_UNCLASSIFIED if message.role is Role.USER else BY_ROLE[message.role]))
             view.items.append(Item(turn, start, calls.popleft() if calls else None, label))
             if start < self.arrived.start and start not in view.entries and message.role is not Role.SYSTEM:
                 self._decide(position, Fate.ARCHIVED, "select", "continues an exchange that has left")
@@ -161,7 +186,7 @@ class Draft:
 
     def begin_collection(self, visible: list[int]) -> None:
         """Start again from the originals, so that nothing is ever an extract of an extract."""
-        view, self.collecting = self.view, True
+        view, self._scratch = self.view, Scratch()
         self.full = view.tokens > self.policy.fill * self.limit
         for position in view.digested:
             self._decide(position, Fate.ARCHIVED, "select", "its extracts made way for denser ones")
@@ -183,6 +208,10 @@ class Draft:
                     self.view.items[edit.position] = self.item(edit.position)._replace(label=edit)
                 case Evict():
                     self._evict(stage, edit)
+                case Restore():
+                    self._restore(stage, edit)
+                case Collect():
+                    self.is_due = True
                 case Allow():
                     if not self.is_sealed(edit.position):
                         self.allowances[edit.position] = edit
@@ -190,6 +219,11 @@ class Draft:
                     self._project(stage, edit)
                 case Shorten():
                     self._shorten(stage, edit)
+                case Section():
+                    if edit.lines:
+                        self.scratch.sections.append(edit)
+                case DigestBudget():
+                    self.scratch.budget = edit
                 case Digest():
                     self._attach(self._digest_host(), edit.text, "suffix")
                     self.record(stage, "digest", edit.why)
@@ -218,6 +252,16 @@ class Draft:
         for late in self._late:
             self._pair(late)
 
+    def _restore(self, stage: str, edit: Restore) -> None:
+        if not self.collecting:
+            raise InvalidEdit(f"{stage} tried to restore a message between collections")
+        start = position = self.item(edit.position).exchange
+        while position < self.end and self.item(position).exchange == start:
+            self._put(Entry(position, self.history[position].tokens))
+            self._decide(position, Fate.KEPT, stage, edit.why)
+            position += 1
+        self.view.entries = dict(sorted(self.view.entries.items()))
+
     def _pair(self, position: int) -> None:
         """A late result lies in another exchange than its call, and a provider takes neither alone."""
         entry, asker = self.view.entries.get(position), position - self.history[position].late
@@ -227,10 +271,10 @@ class Draft:
             self._put(entry._replace(stray=True, tokens=entry.tokens + _STRAY_FRAME))
 
     def _must_stay(self, position: int) -> bool:
-        """System text stays, unless the client has said the same again."""
+        """System text stays, unless the client has said the same again, or set the same thing anew."""
         message = self.history[position]
-        later = (self.history[p].key for p in reversed(self.view.entries) if p > position)
-        return message.role is Role.SYSTEM and not message.passing and message.key not in later
+        later = (self.history[p].topic for p in reversed(self.view.entries) if p > position)
+        return message.role is Role.SYSTEM and not message.passing and message.topic not in later
 
     def _project(self, stage: str, edit: Project) -> None:
         self.projections[edit.position] = edit
@@ -254,7 +298,9 @@ class Draft:
         tokens = sum(self.count(added) + JOINT for added in (entry.suffix, entry.reminder) if added)
         if entry.position == NO_MESSAGE:
             return tokens + MESSAGE_FRAMING
-        message, tokens = self.history[entry.position], tokens + _STRAY_FRAME * entry.stray
+        message = self.history[entry.position]
+        if entry.stray:
+            tokens += _STRAY_FRAME
         if entry.text is not None:
             tokens += self.count(entry.text) - message.text_tokens
         return (

@@ -6,8 +6,9 @@ model's words and system text cannot be changed.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 
 from graticule.core.conversation import Tier, Voice
 
@@ -15,6 +16,8 @@ from graticule.core.conversation import Tier, Voice
 class Resolution(StrEnum):
     WHOLE = "whole"
     EXTRACT = "extract"
+    OPEN = "open work"
+    ACCOUNT = "account"
     SIGNATURE = "signature"
     INDEX = "index"
     NONE = "none"
@@ -46,6 +49,21 @@ class Evict:
 
 
 @dataclass(frozen=True, slots=True)
+class Restore:
+    """Bring the archived exchange that holds this message back into the view, as it was."""
+
+    position: int
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
+class Collect:
+    """Ask for a collection now, although the view fits."""
+
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
 class Allow:
     """Set the size that a visible message is to be brought down to."""
 
@@ -74,6 +92,42 @@ class Shorten:
     why: str
     attachments: int = 0
     """How many of its attachments stay."""
+
+
+class Authority(IntEnum):
+    """The order of the digest's sections, highest first."""
+
+    RULES = 80
+    USER = 70
+    CHANGES = 60
+    REQUEST = 50
+    OPEN = 40
+    """What is in force or open. From here up, a quotation is not labelled as mere data."""
+    NOTES = 30
+    ACCOUNT = 20
+    FILES = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    """Add a part to the digest of this collection. One that comes before `select` has its room set aside."""
+
+    heading: str
+    lines: Sequence[str]
+    authority: int = Authority.NOTES
+    trusted: bool = False
+    """It holds only the words of the user or the policy. Anything else stands in the frame for data."""
+
+
+@dataclass(frozen=True, slots=True)
+class DigestBudget:
+    """Share out the digest's tokens."""
+
+    quotes: int
+    open_work: int
+    evidence: int
+    capacity: int
+    """What `evidence` would be but for an outsize exchange, which must not shrink the memory."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,4 +162,18 @@ class Carry:
     value: object
 
 
-Edit = Label | Evict | Allow | Project | Shorten | Digest | Note | Warn | Carry
+Edit = (
+    Label
+    | Evict
+    | Restore
+    | Collect
+    | Allow
+    | Project
+    | Shorten
+    | Section
+    | DigestBudget
+    | Digest
+    | Note
+    | Warn
+    | Carry
+)

@@ -6,9 +6,9 @@ It runs when a stage fails or leaves the view too large, so it uses nothing that
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import takewhile
 
-from graticule.core.budget import fair_share
+from graticule.core.budget import Allowance, fair_share
 from graticule.core.conversation import MESSAGE_FRAMING, Role, Voice
 from graticule.core.draft import JOINT, Draft
 from graticule.core.edits import Digest, Edit, Evict, Shorten, Warn
@@ -28,11 +28,11 @@ def drop_oldest(draft: Draft) -> Iterator[Edit]:
         if draft.view.tokens > draft.room.size // 2 and is_cut:
             yield Evict(exchange[0], "the oldest exchange")
 
-    digest = _digest(draft, allowance=draft.room.size // 4)
+    digest = _digest(draft, Allowance(draft.room.size // 4, draft.count))
     allowance = draft.room.size - draft.count(digest) - JOINT - MESSAGE_FRAMING
     if _least(draft) > allowance:
         yield from (Evict(exchange[0], "too large even when clipped") for exchange in newest)
-        digest = _digest(draft, allowance=draft.room.size // 4)
+        digest = _digest(draft, Allowance(draft.room.size // 4, draft.count))
         allowance = draft.room.size - draft.count(digest) - JOINT - MESSAGE_FRAMING
     if draft.view.tokens > allowance:
         yield from _clip(draft, allowance)
@@ -49,15 +49,14 @@ def _rule_tokens(draft: Draft) -> int:
 def _rules(draft: Draft) -> list[str]:
     """The first of the standing rules, as far as they fit in half the room."""
     rules = [f"Rule: {rule.text}" for rule in draft.policy.rules]
-    sizes = accumulate(draft.count(rule) + 1 for rule in rules)
-    return [rule for rule, size in zip(rules, sizes, strict=True) if size <= draft.room.size // 2]
+    return list(takewhile(Allowance(draft.room.size // 2, draft.count).take, rules))
 
 
 def _is_opening(draft: Draft, position: int) -> bool:
     return draft.item(position).turn == 0 and draft.history[position].role is Role.USER
 
 
-def _digest(draft: Draft, allowance: int) -> str:
+def _digest(draft: Draft, allowance: Allowance) -> str:
     """A marker, and what fits of the user's messages: rules first, then the newest."""
     rules = _rules(draft)
     gone = (p for p in range(draft.end) if p not in draft.view.entries)
@@ -65,12 +64,11 @@ def _digest(draft: Draft, allowance: int) -> str:
     quoted = {}
     for position in sorted(said, key=lambda p: (p == said[-1], draft.label(p).rule, p), reverse=True):
         message, words = draft.history[position], draft.label(position).words
-        if (cost := (message.text_tokens if words is None else draft.count(words)) + 8) <= allowance:
-            allowance -= cost
+        if allowance.spend((message.text_tokens if words is None else draft.count(words)) + 8):
             quoted[position] = message.text if words is None else words
     lines = [f"The user said: {words}" for _, words in sorted(quoted.items())]
     if len(draft.visible()) == draft.end:
-        return "\n".join([mark("standing rules"), *rules]) * bool(rules)
+        return "\n".join([mark("standing rules"), *rules]) if rules else ""
     return "\n".join([mark("older turns were archived to fit the context budget"), *rules, *lines])
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
 
-from graticule.core.schema import Pattern, Positive, Settings, Turns, doc
+from graticule.core.schema import Pattern, Positive, Settings, Tokens, Turns, doc
 
 
 def names_tool(globs: str, name: str) -> bool:
@@ -61,6 +61,20 @@ class RoundSettings(Settings, frozen=True):
     recalls: Annotated[
         Annotated[int, Meta(ge=1, le=20)], doc("How many rounds of the recall tool one request may take.")
     ] = 4
+    loads: Annotated[
+        Annotated[int, Meta(ge=1, le=20)], doc("How many rounds of loading tools one request may take.")
+    ] = 6
+
+
+class DeferralSettings(Settings, frozen=True):
+    enabled: Annotated[bool, doc("List tools by name, and send a schema once the model needs it.")] = True
+    pinned: Annotated[tuple[str, ...], doc("Globs for the tools that always stay whole.")] = ()
+    words: Annotated[Tokens, doc("How many words of its description each tool has in the list.")] = 10
+    min_saving: Annotated[Turns, doc("Tools stay as they are unless the list saves this many tokens.")] = 1000
+    native: Annotated[
+        Literal["auto", "always", "never"],
+        doc("Whether to use the provider's own deferral; `auto` is where it is known to work."),
+    ] = "auto"
 
 
 class Reminder(Settings, frozen=True):

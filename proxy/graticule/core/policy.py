@@ -7,13 +7,16 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
-from graticule.core.governance import LoopSettings, Reminder, RoundSettings, Rule
+from graticule.core.governance import DeferralSettings, LoopSettings, Reminder, RoundSettings, Rule
 from graticule.core.schema import Pattern, Settings, Share, Tokens, Turns, Weight, doc
 
 Budget = Annotated[int, Meta(ge=256)] | Literal["auto"]
 Kind = Literal[
     "diff", "html", "json", "listing", "log", "prose", "search", "source", "table", "tests", "traceback"
 ]
+
+
+Holds = Literal["instructions", "mode", "answer", "feedback", "plan", "report", "nothing"]
 
 
 class Pin(Settings, frozen=True):
@@ -27,6 +30,15 @@ class Pin(Settings, frozen=True):
 
 
 class ToolSettings(Settings, frozen=True):
+    reads: Annotated[str | None, doc("The argument that names a file which the tool shows.")] = None
+    writes: Annotated[str | None, doc("The argument that names a file which it changes.")] = None
+    removes: Annotated[str | None, doc("The argument that names a file which it deletes.")] = None
+    runs: Annotated[str | None, doc("The argument that holds a shell command.")] = None
+    holds: Annotated[
+        Holds | None,
+        doc("The open work that its call or result is. `feedback` is a request that the user types."),
+    ] = None
+    repeatable: Annotated[bool | None, doc("Whether calling it again does no harm, as with a search.")] = None
     ttl: Annotated[Turns | None, doc("Overrides `select.ttl`.")] = None
     expired: Annotated[Literal["extract", "signature"] | None, doc("Overrides `project.expired`.")] = None
     unread_tokens: Annotated[Tokens | None, doc("Overrides `project.unread_tokens`.")] = None
@@ -40,6 +52,10 @@ class ClassifySettings(Settings, frozen=True):
     ] = "auto"
     output_patterns: Annotated[
         tuple[Pattern, ...], doc("A `user` message that matches one of these is tool output.")
+    ] = ()
+    client_tags: Annotated[
+        tuple[Annotated[str, Meta(pattern=r"^[\w:-]+$")], ...],
+        doc("Names of further tags in which your client adds its own text to a user's message."),
     ] = ()
     rule_patterns: Annotated[
         tuple[Pattern, ...], doc("A human's sentence that matches one of these is a rule.")
@@ -60,12 +76,18 @@ class SelectSettings(Settings, frozen=True):
     ] = "awe"
     raw_share: Annotated[
         Share, doc("Of what a collection keeps, the share for recent exchanges. The digest gets the rest.")
-    ] = 0.25
+    ] = 0.3
     min_turns: Annotated[Turns, doc("Recent exchanges that stay beyond that share, if they fit.")] = 2
     ttl: Annotated[Turns, doc("Turns without use after which a collection distils an output.")] = 4
     widen: Annotated[
         Share, doc("What each re-read of an archived file adds to the raw window, as a share of it.")
     ] = 0.15
+    open_share: Annotated[
+        Annotated[float, Meta(ge=0, le=0.5)],
+        doc(
+            "The most of the room for what is in force or open: instructions, the plan, todos, jobs, reports."
+        ),
+    ] = 0.3
     loop_opening: Annotated[
         bool, doc("Keep the signed thinking that opened the current tool loop. Profiles turn this on.")
     ] = False
@@ -93,11 +115,11 @@ class AweSettings(Settings, frozen=True):
     decay_floor: Annotated[Share, doc("The least that decay can reach.")] = 0.01
     cycle_turns: Annotated[Turns, doc("Turns in the first cycle without use.")] = 2
     cycle_growth: Annotated[Annotated[float, Meta(ge=1)], doc("How much longer each next cycle is.")] = 2
-    use_bonus: Annotated[Weight, doc("What each use adds to attention, as a share of it.")] = 0.6
+    use_bonus: Annotated[Weight, doc("What each use adds to attention, as a share of it.")] = 1.5
     goal_bonus: Annotated[
         Weight, doc("Added to the relevance of output that the latest request singles out.")
     ] = 3
-    max_uses: Annotated[Tokens, doc("Uses that count.")] = 10
+    max_uses: Annotated[Tokens, doc("Uses that count.")] = 30
     epsilon: Annotated[Annotated[float, Meta(gt=0)], doc("Added to the noise in the score.")] = 1e-4
     min_score: Annotated[Weight, doc("What scores less is left out even if there is room.")] = 1
     initial_p: Annotated[Share, doc("T1's first target, as a share of the capacity.")] = 0.7
@@ -109,9 +131,10 @@ class ProjectSettings(Settings, frozen=True):
         "extract"
     )
     extract_tokens: Annotated[Tokens, doc("The size of that extract.")] = 120
-    index_share: Annotated[
-        Share, doc("The digest's share for signatures and for the names in omitted text.")
-    ] = 0.5
+    account_share: Annotated[Share, doc("The digest's share for the account of what was done.")] = 0.62
+    index_share: Annotated[Share, doc("Its share for the names in omitted text. Extracts get the rest.")] = (
+        0.2
+    )
     unread_tokens: Annotated[
         Tokens, doc("Opt in to cutting output to this size before the model has read it. 0 is never.")
     ] = 0
@@ -150,6 +173,17 @@ class ClaimSettings(Settings, frozen=True):
     enabled: Annotated[bool, doc("Have the digest say which statements a later one has replaced.")] = False
 
 
+class BriefSettings(Settings, frozen=True):
+    enabled: Annotated[bool, doc("Ask the conversation's own model, with the caller's key.")] = True
+    max_tokens: Annotated[
+        Annotated[int, Meta(ge=20)], doc("The largest brief. It never takes over 15% of the room.")
+    ] = 2500
+    at: Annotated[
+        Annotated[float, Meta(ge=0.3, le=0.95)],
+        doc("How full the view is when one is asked for. Large turns bring that forward."),
+    ] = 0.75
+
+
 class MemorySettings(Settings, frozen=True):
     max_tokens: Annotated[Tokens, doc("The most that one message draws in of facts.")] = 600
     promote: Annotated[
@@ -178,8 +212,9 @@ class Policy(Settings, frozen=True):
         Annotated[float, Meta(ge=0.2, le=1)], doc("The share of the room at which the view counts as full.")
     ] = 1.0
     keep: Annotated[
-        Annotated[float, Meta(ge=0.05, le=0.85)], doc("The share of the free room that a collection keeps.")
-    ] = 0.385
+        Annotated[float, Meta(ge=0.05, le=0.85)],
+        doc("The share of the free room that a collection keeps; a tenth less under 5,000 tokens."),
+    ] = 0.41
     scale: Annotated[
         Annotated[float, Meta(ge=0.1, le=4)],
         doc("Multiplies `keep`, the TTL and the sizes of extracts and notes together."),
@@ -208,6 +243,12 @@ class Policy(Settings, frozen=True):
         LoopSettings(enabled=False)
     )
     claims: Annotated[ClaimSettings, doc("Tracks what contradicts what.")] = ClaimSettings()
+    brief: Annotated[
+        BriefSettings, doc("A handoff that the model writes for each collection. Off unless named.")
+    ] = BriefSettings(enabled=False)
+    defer_tools: Annotated[
+        DeferralSettings, doc("Tool schemas only when they are needed. Off unless named.")
+    ] = DeferralSettings(enabled=False)
     memory: Annotated[MemorySettings, doc("For requests that name a scope of memory.")] = MemorySettings()
     stages: Annotated[tuple[Plugin, ...], doc("Your own stages.")] = ()
 
@@ -219,12 +260,17 @@ class Policy(Settings, frozen=True):
         return self.collect == "on_overflow" and self.fill == 1 and not adds_notes and not cuts_unread
 
     @property
+    def rule_lines(self) -> list[str]:
+        """The standing rules, as the model reads them."""
+        return [f"- {rule.text}" for rule in self.rules]
+
+    @property
     def withholds(self) -> bool:
         return any((rule.deny_call or rule.check_reply) and not rule.log_only for rule in self.rules)
 
     @property
     def takes_rounds(self) -> bool:
-        return self.withholds or self.recall.tool
+        return self.withholds or self.recall.tool or self.defer_tools.enabled
 
     def scaled(self) -> Policy:
         """This policy with `scale` worked into the settings that it moves."""

@@ -17,6 +17,8 @@ class Fate(StrEnum):
     KEPT = "kept"
     SHORTENED = "shortened"
     DIGESTED = "digested"
+    RECALLED = "recalled"
+    """In a note. Only the log tells this from the fates beside it, by the text that is forwarded."""
     ARCHIVED = "archived"
 
 
@@ -80,6 +82,8 @@ class View:
     collected_tokens: int = 0
     names_tool: bool = False
     """Whether its markers may mention the recall tool."""
+    fallbacks: frozenset[int] = frozenset()
+    """The points at which the pipeline failed. A replay must be told, in case it works by then."""
     newest: int = 0
     """Where the messages that the model has not answered begin, with the call that asked for them."""
 

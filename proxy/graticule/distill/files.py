@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 _NEVER = -1
+_REMEMBERED = 300
 
 
 class File(NamedTuple):
@@ -18,6 +20,12 @@ class File(NamedTuple):
     doubted: int = _NEVER
     """Something ran that may have changed it."""
     removed: bool = False
+    staged: int = _NEVER
+    committed: int = _NEVER
+
+    @property
+    def is_committed(self) -> bool:
+        return self.committed >= max(self.changed, self.differed, 0)
 
     @property
     def is_stale(self) -> bool:
@@ -33,6 +41,8 @@ class Files(dict[str, File]):
     def note(self, path: str, **facts: Any) -> None:
         path = self._spelling(path)
         self[path] = self.pop(path, File())._replace(**facts)
+        if len(self) > _REMEMBERED:
+            del self[next(iter(self))]
 
     def change(self, path: str, position: int) -> None:
         self.suspect(path, position)
@@ -51,14 +61,34 @@ class Files(dict[str, File]):
             if matches or f"/{pattern.lstrip('/')}/" in f"/{path}/" or pattern.endswith(f"/{path}"):
                 self[path] = file._replace(doubted=position)
 
+    def commit(self, staged: Iterable[str], position: int, *, commits: bool) -> None:
+        """Stage these files and folders, of which a dot stands for all, and perhaps commit what is staged."""
+        wanted = list(staged)
+        for path, file in self.items():
+            if any(
+                name == "." or f"/{name.strip('/')}/" in f"/{path}/" or name.endswith(f"/{path}")
+                for name in wanted
+            ):
+                file = file._replace(staged=position)
+            if commits and not file.is_committed and file.staged >= max(file.changed, file.differed, 0):
+                file = file._replace(committed=position)
+            self[path] = file
+
     def _spelling(self, path: str) -> str:
         """The working folder is unknown, so a relative path is matched to the one absolute path it ends."""
         if path in self:
             return path
-        others = [known for known in self if _ends(known, path) or _ends(path, known)]
+        name = "/" + path.rpartition("/")[2]
+        namesakes = (known for known in self if known.endswith(name))
+        others = [known for known in namesakes if _ends(known, path) or _ends(path, known)]
         return others[0] if len(others) == 1 else path
 
 
 def _ends(absolute: str, relative: str) -> bool:
     # A bare name such as README.md is in too many folders to go by.
     return absolute.startswith("/") and "/" in relative and absolute.endswith(f"/{relative}")
+
+
+def is_same_file(path: str, other: str) -> bool:
+    """One of the two may be spelled from a folder further down."""
+    return bool(path) and (f"/{path}".endswith(f"/{other}") or f"/{other}".endswith(f"/{path}"))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from bisect import bisect_right
 from dataclasses import dataclass
@@ -11,25 +10,11 @@ from itertools import pairwise
 from math import ceil
 from typing import Any, NamedTuple
 
-from graticule.distill.skim import Stretch, skim
+from graticule.clients.output import parsed, strip_wrappers, unwrapped
+from graticule.distill.skim import Region, skim
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|[()][0-9A-Z]|[=>78])")
-_WRAPPER = re.compile(
-    r"<(?:returncode|exit_code)>-?\d+</\w+>|</?(?:output|stdout|stderr|result|observation)(?:_\w+)?>"
-    r"|(?:observation|(?:new |current )?terminal (?:output|screen)):",
-    re.IGNORECASE,
-)
-_EXIT = re.compile(
-    r"\W{0,3}(?:(?:error: |the )?command )?(?:exit(?:ed with)?|(?:failed|finished|completed) "
-    r"with exit|return)[ _](?:code|status):? (-?\d{1,9})\W{0,3}",
-    re.IGNORECASE,
-)
-_TAGGED_EXIT = re.compile(r"(?:<\w+>[^<]*</\w+>|<\w+>)*<(?:returncode|exit_code)>(-?\d{1,9})<")
-_PREAMBLE_EXIT = re.compile(r"(?:Exit code:|Process exited with code) (-?\d{1,9})")
-_PREAMBLE = re.compile(r"(?:Chunk ID|Wall time|Original token count|Exit code): .*|Process exited .*|Output:")
 _GUTTER = re.compile(r" {0,8}(\d{1,7})(?:\t|→|\| ?|: |:$|$)")
-_STREAMS = ("output", "stdout", "stderr", "content", "text", "result", "error")
-_EXIT_KEYS = ("exit_code", "exitCode", "returncode", "return_code")
 _LARGEST_JSON = 3_000_000
 
 
@@ -67,13 +52,13 @@ class Page:
     siblings: dict[str, Any] | None = None
     """The other fields of the JSON object that the text came in."""
 
-    def stretch(self, index: int) -> int:
+    def region(self, index: int) -> int:
         """How many seams lie before a line."""
         return bisect_right(self.seams, index, key=lambda seam: seam[0])
 
     def number(self, index: int) -> int:
         """The number of a line in the whole text, from 1."""
-        resumed, line = self.seams[stretch - 1] if (stretch := self.stretch(index)) else (0, 0)
+        resumed, line = self.seams[region - 1] if (region := self.region(index)) else (0, 0)
         return line + index - resumed + 1
 
     @cached_property
@@ -88,7 +73,7 @@ class Page:
 
     @cached_property
     def json(self) -> Any:
-        return _parsed(self.text)
+        return parsed(self.text)
 
     def has_share(self, pattern: re.Pattern[str], least: float) -> bool:
         """Whether so large a share of the sample matches. It stops reading as soon as that is settled."""
@@ -101,90 +86,26 @@ class Page:
         return not needed
 
 
-class Unwrapped(NamedTuple):
-    text: str
-    exit_code: int | None = None
-    siblings: dict[str, Any] | None = None
-
-
-def unwrapped(text: str, *, has_status: bool = True) -> Unwrapped:
-    """Terminal output out of the one-line JSON object that some agents put it in."""
-    value = _parsed(text) if text.lstrip().startswith("{") and "\n" not in text.strip() else None
-    if isinstance(value, dict):
-        streams = [key for key in _STREAMS if type(value.get(key)) is str]
-        holder = value["metadata"] if isinstance(value.get("metadata"), dict) else value
-        keys = _EXIT_KEYS if has_status else ()
-        code = next((holder.pop(key) for key in keys if type(holder.get(key)) is int), None)
-        inner = "\n".join(filter(None, map(value.pop, streams)))
-        if streams and (code is not None or ("\n" in inner and len(inner) > 0.7 * len(text))):
-            return Unwrapped(inner, code, {k: v for k, v in value.items() if v not in (None, "", [], {})})
-    return Unwrapped(text)
-
-
 def page_of(text: str, path: str = "", *, has_status: bool = True) -> Page:
     text, code, siblings = unwrapped(text, has_status=has_status)
     text = _ESCAPE.sub("", text)
-    stretches = skim(text)
-    if len(stretches) > 1 and len(text) <= _LARGEST_JSON and _parsed(text) is not None:
-        stretches = [Stretch(0, text)]
+    regions = skim(text)
+    if len(regions) > 1 and len(text) <= _LARGEST_JSON and parsed(text) is not None:
+        regions = [Region(0, text)]
     lines: list[str] = []
     seams = []
-    for stretch in stretches:
+    for region in regions:
         if lines:
             lines.append("")  # Keeps a block from spanning the seam.
-            seams.append((len(lines), stretch.line))
-        lines += map(_shown, stretch.text.split("\n"))
-    preamble = lines.index("Output:") + 1 if "Output:" in lines[:8] else 0
-    if code is None and has_status:
-        code = _take_exit_code(lines, preamble)
-    lines[:preamble] = ["" if _PREAMBLE.fullmatch(line) else line for line in lines[:preamble]]
-    _blank_wrappers(lines)
-    return Page(lines, code, _strip_gutter(lines), path, tuple(seams), siblings)
-
-
-def _take_exit_code(lines: list[str], preamble: int) -> int | None:
-    """Only where a harness writes it: the same words anywhere else in a log are about something else."""
-    tagged = (_TAGGED_EXIT.match(line[:200].strip()) for line in lines[:3] + lines[-2:])
-    if stated := next(filter(None, (*tagged, *map(_PREAMBLE_EXIT.fullmatch, lines[:preamble]))), None):
-        return int(stated[1])
-    for edge in (range(len(lines))[:3], range(len(lines))[::-1][:3]):
-        index = next((i for i in edge if lines[i].strip() and not _WRAPPER.fullmatch(lines[i].strip())), None)
-        if index is not None and (stated := _EXIT.fullmatch(lines[index])):
-            lines[index] = ""  # Captions give the status.
-            return int(stated[1])
-    return None
-
-
-def _parsed(text: str) -> Any:
-    if text.lstrip()[:1] not in ("{", "["):
-        return None
-    try:
-        # Numbers keep their spelling: 1.50 is not to become 1.5.
-        return json.loads(text, parse_float=Number)
-    except (ValueError, RecursionError):
-        return None
-
-
-class Number(str):
-    __slots__ = ()
+            seams.append((len(lines), region.line))
+        lines += map(_shown, region.text.split("\n"))
+    stated = strip_wrappers(lines, has_status=has_status and code is None)
+    return Page(lines, stated if code is None else code, _strip_gutter(lines), path, tuple(seams), siblings)
 
 
 def _shown(line: str) -> str:
     """A progress bar redraws its line after each carriage return; only the last state was left."""
     return line.rstrip("\r").rpartition("\r")[2] if "\r" in line else line
-
-
-def _blank_wrappers(lines: list[str]) -> None:
-    for index in (*range(min(3, len(lines))), -1):
-        if _WRAPPER.fullmatch(lines[index].strip()):
-            lines[index] = ""
-    lines[-1] = lines[-1].removesuffix("</output>")
-    opened = None
-    for index, line in enumerate(lines):
-        if line == "<system-reminder>":
-            opened = index
-        elif line == "</system-reminder>" and opened is not None:
-            lines[opened : index + 1], opened = [""] * (index + 1 - opened), None
 
 
 def _strip_gutter(lines: list[str]) -> list[int | None] | None:

@@ -11,9 +11,10 @@ from math import log2
 
 from msgspec import Struct
 
+from graticule.clients.actions import Action
+from graticule.clients.output import REFUSALS
 from graticule.core.conversation import Count, Message
 from graticule.distill import receipts, speech, words
-from graticule.distill.action import Action
 from graticule.distill.alarms import is_error, is_severe
 from graticule.distill.blocks import blocks
 from graticule.distill.kinds import KINDS, json, tests
@@ -28,8 +29,7 @@ _MOST_PASSAGES = 3000
 _BREAK = re.compile(r".*(?:[.!?]\s|[。！？\n])|.*[\s,;，、]", re.DOTALL)
 _RUN = re.compile(r"(\S)\1{7,}")
 _REFUSAL = re.compile(
-    r"<tool_use_error>|error(?:$|:| (?:\w+ing|in|while) .*:)|(?:failed to|could not) |the user doesn't want",
-    re.I,
+    "|".join([*REFUSALS, r"error(?:$|:| (?:\w+ing|in|while) .*:)|(?:failed to|could not) "]), re.IGNORECASE
 )
 _BLIND_TO_ERRORS = ("search", "listing", "prose")
 
@@ -73,6 +73,16 @@ class Reading:
     @cached_property
     def lines(self) -> frozenset[str]:
         return frozenset(line for passage in self.passages for line in passage.lines)
+
+    @cached_property
+    def postings(self) -> dict[str, tuple[int, ...]]:
+        """The passages that hold each term. Most terms are in a single one, and share that tuple."""
+        found: dict[str, tuple[int, ...]] = {}
+        for passage in self.passages:
+            own = (passage.index,)
+            for term in set(words.terms(passage.text)):
+                found[term] = found.get(term, ()) + own
+        return found
 
     @property
     def status(self) -> str:
@@ -153,7 +163,7 @@ def _passages(page: Page, spans: list[Span], count: Count) -> tuple[Passage, ...
     if len(pieces) > _MOST_PASSAGES:
         kept = sorted(heapq.nlargest(_MOST_PASSAGES, kept, lambda i: _worth(pieces[i][0], i, len(pieces))))
     passages: list[Passage] = []
-    lead, previous, stretch = None, -1, 0
+    lead, previous, region = None, -1, 0
     for order in kept:
         span, text, continues = pieces[order]
         if span.lead:
@@ -170,7 +180,7 @@ def _passages(page: Page, spans: list[Span], count: Count) -> tuple[Passage, ...
                     salience=span.salience,
                     noise=_noise(text, span.repeats),
                     lead=lead,
-                    follows=order == previous + 1 and page.stretch(span.start) == stretch,
+                    follows=order == previous + 1 and page.region(span.start) == region,
                     continues=continues,
                     is_prose=span.is_prose,
                     names=words.names(text if span.values is None else span.values),
@@ -178,7 +188,7 @@ def _passages(page: Page, spans: list[Span], count: Count) -> tuple[Passage, ...
                 )
             )
             lead = len(passages) - 1 if span.lead else lead
-            previous, stretch = order, page.stretch(span.start)
+            previous, region = order, page.region(span.start)
         elif previous == order - 1:
             previous = order
     return tuple(passages)

@@ -28,7 +28,7 @@ _COMPLAINT = re.compile(
     re.MULTILINE,
 )
 _REWRITTEN = re.compile(
-    r"^(?:(?:re)?(?:formatted|wrote)|fix(?:ed|ing)|patch(?:ed|ing)|updated|modified|deleted|removed)"
+    r"^(?:successfully )?(?:(?:re)?(?:formatted|wrote)|fix(?:ed|ing)|patch(?:ed|ing)|updated|modified|deleted|removed)"
     r"(?: file)?:? +['\"]?([\w./~@+-]{1,300}(?<!\.))",
     re.IGNORECASE | re.MULTILINE,
 )

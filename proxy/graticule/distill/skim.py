@@ -16,24 +16,24 @@ _ERRORS_PER_CUE = 300
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
-class Stretch(NamedTuple):
+class Region(NamedTuple):
     line: int
     """The line on which it starts, from 0."""
     text: str
 
 
-def skim(text: str) -> list[Stretch]:
+def skim(text: str) -> list[Region]:
     """The parts worth reading, in order. A text of ordinary size is one part."""
     if len(text) <= 3 * _EDGE_CHARACTERS and text.count("\n") <= 3 * _EDGE_LINES:
-        return [Stretch(0, text)]
+        return [Region(0, text)]
     head = _edge(text[:_EDGE_CHARACTERS])
     tail = len(text) - _edge(text[-_EDGE_CHARACTERS:][::-1])
     errors = sorted(place for cue in CUES for place in _errors(text, cue, head, tail))
-    stretches, line, counted = [], 0, 0
+    regions, line, counted = [], 0, 0
     for start, stop in _merged([(0, head), *errors, (tail, len(text))]):
         line, counted = line + text.count("\n", counted, start), start
-        stretches.append(Stretch(line, text[start:stop]))
-    return stretches
+        regions.append(Region(line, text[start:stop]))
+    return regions
 
 
 def _edge(text: str) -> int:

@@ -6,8 +6,9 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
+from graticule.clients.actions import operative
+from graticule.clients.written import call_in_text, tagged_calls, without_call
 from graticule.core.conversation import Call, Message, Role
-from graticule.distill.action import call_in_text, operative, tagged_calls
 from graticule.distill.kinds import prose, source
 from graticule.distill.page import Page, Span
 from graticule.distill.words import names
@@ -34,6 +35,12 @@ def laid_out(message: Message) -> tuple[Page, list[Span]]:
     for call in calls:
         spans += _arguments(page, call)
     return page, spans
+
+
+def words_to_the_user(message: Message) -> str:
+    """What the model said beside its calls, in whatever form it made them."""
+    text, calls = _parts(message)
+    return text if calls else without_call(text)
 
 
 def _parts(message: Message) -> tuple[str, Sequence[Call]]:

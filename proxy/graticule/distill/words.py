@@ -8,6 +8,8 @@ from functools import lru_cache
 
 import regex
 
+from graticule.core.caches import WORD_ENTRIES
+
 _CANDIDATE = re.compile(
     r"\b[A-Za-z]:\\[\w\\.-]{3,159}"
     r"""|(?:(?<![^\s"'`(\[=,])(?:(?:~|\.\.)?/\.?|\.|@(?=[\w-]{1,60}/)|#(?=[A-Za-z]{0,5}\d))|(?<![A-Za-z0-9_])(?!(?<=\\)[nrt]))"""
@@ -50,13 +52,13 @@ def names(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, map(_name_in, _CANDIDATE.findall(text)))))
 
 
-@lru_cache(maxsize=16_384)
+@lru_cache(maxsize=WORD_ENTRIES)
 def _name_in(candidate: str) -> str:
     word = candidate.rstrip("./@-")
     return word if len(word) >= 5 and _STRUCTURED.search(word) and not _LOOKALIKE.fullmatch(word) else ""
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=WORD_ENTRIES)
 def is_incidental(name: str) -> bool:
     """Whether it is a quantity, a version or a piece of a key: something that means nothing in a list."""
     if _INCIDENTAL.fullmatch(name):
@@ -89,9 +91,12 @@ def _words(text: str) -> Iterator[str]:
             yield from (run[i : i + 2] for i in range(max(1, len(run) - 1))) if run else (word[:40],)
 
 
-@lru_cache(maxsize=32_768)
+@lru_cache(maxsize=WORD_ENTRIES)
 def _stem(word: str) -> str:
-    """Cutting to a prefix is a fair stemmer in any language that inflects by suffix."""
+    """Cutting to a prefix is a fair stemmer in any language that inflects by suffix.
+
+    A library's stems could change with its version, and move the digests of conversations in progress.
+    """
     if word in _FUNCTION_WORDS:
         return ""
     is_inflected = word.isalpha() and not _PAIR.match(word)

@@ -1,8 +1,10 @@
-"""`graticule.rewrite`."""
+"""`graticule.rewrite` and `graticule.arewrite`."""
 
 from __future__ import annotations
 
+import asyncio
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from os import PathLike
@@ -13,12 +15,16 @@ from graticule.engine.job import Job
 from graticule.engine.rewriter import Rewriter
 from graticule.settings.live import LiveRoutes
 from graticule.settings.routes import Flags, parse_budget
-from graticule.store.records import Happening, Row
+from graticule.settings.yaml import as_text
+from graticule.store.records import LoggedEvent, Row
 from graticule.wire import dialect_of
 from graticule.wire.document import encode, object_in
 
-B = TypeVar("B", dict[str, Any], bytes)
+B = TypeVar("B", dict[str, Any], bytes, list[Any])
 File = str | PathLike[str]
+PolicyLike = File | Mapping[str, Any]
+DialectName = Literal["chat", "messages", "responses", "gemini"]
+_RESPONSES_PARTS = ("input_text", "output_text", "input_image", "input_file")
 
 
 @dataclass(frozen=True)
@@ -30,33 +36,50 @@ class Rewritten(Generic[B]):
     tokens_after: int
     messages: tuple[Row, ...]
     """The tier, fate and reason of each."""
-    events: tuple[Happening, ...]
+    events: tuple[LoggedEvent, ...]
 
 
 def rewrite(
     body: B,
     *,
     budget: int | str | None = None,
-    policy: File | None = None,
+    policy: PolicyLike | None = None,
     config: File | None = None,
-    dialect: Literal["chat", "messages", "responses"] | None = None,
+    dialect: DialectName | None = None,
+    model: str | None = None,
 ) -> Rewritten[B]:
-    """Bound one request body, which is left unchanged. Nothing is sent or stored.
+    """Bound a request body or a list of messages, which is left unchanged. Nothing is sent or stored.
 
-    Raises `Refusal` for a malformed request or one that cannot fit, and `SettingsError` for bad settings.
+    `policy` is a preset's name, a file, or a dict of what the file would hold. `model` is the one that
+    a list is meant for, or the one behind a body's name where that is an alias.
+
+    Safe to call from several threads at once. Raises `Refusal` for a malformed request or one that
+    cannot fit, and `SettingsError` for bad settings.
     """
-    data = body if isinstance(body, bytes) else encode(body)
     rewriter, flags = _rewriter(), flags_of(budget, policy, config)
-    name = dialect or dialect_of(object_in(data))
-    if name not in rewriter.dialects:
-        raise ValueError(f"`dialect` must be one of {', '.join(rewriter.dialects)}, not {name!r}")
-    request = rewriter.dialects[name].parse(data)
+    if dialect and dialect not in rewriter.dialects:
+        raise ValueError(f"`dialect` must be one of {', '.join(rewriter.dialects)}, not {dialect!r}")
+    if isinstance(body, list):
+        name = dialect or _dialect_of_list(body)
+        data = encode({"model": model or "", rewriter.dialects[name].array: body})
+    else:
+        data = body if isinstance(body, bytes) else encode(body)
+        name = dialect or dialect_of(object_in(data))
+    reader = rewriter.dialects[name]
+    request = reader.parse(data)
     # Calls with other arguments keep a journal apart, as requests with other headers do.
-    route = replace(_routes(flags).current().route(request.model, name), lane=repr(flags))
+    route = replace(_routes(flags).current().route(request.model or model or "", name), lane=repr(flags))
+    if model and model != request.model:
+        request = reader.parse(data, {"model": model})
     result = rewriter(Job(request, route))
-    sent: Any = (
-        body if result.body is data else result.body if isinstance(body, bytes) else json.loads(result.body)
-    )
+
+    sent: Any
+    if result.body is data:
+        sent = body
+    elif isinstance(body, bytes):
+        sent = result.body
+    else:
+        sent = json.loads(result.body)[reader.array] if isinstance(body, list) else json.loads(result.body)
     record = result.record
     return Rewritten(
         sent,
@@ -68,12 +91,41 @@ def rewrite(
     )
 
 
-def flags_of(budget: int | str | None, policy: File | None, config: File | None) -> Flags:
-    return Flags(
-        config=Path(config) if config else None,
-        policy=str(policy) if policy else None,
-        budget=None if budget is None else parse_budget(str(budget)),
+async def arewrite(
+    body: B,
+    *,
+    budget: int | str | None = None,
+    policy: PolicyLike | None = None,
+    config: File | None = None,
+    dialect: DialectName | None = None,
+    model: str | None = None,
+) -> Rewritten[B]:
+    """`rewrite` on a worker thread, since a long history that is new to the process can take seconds."""
+    return await asyncio.to_thread(
+        lambda: rewrite(body, budget=budget, policy=policy, config=config, dialect=dialect, model=model)
     )
+
+
+def _dialect_of_list(messages: list[Any]) -> str:
+    """A body would tell by the name of its array. A list must tell by what it holds."""
+    plain = object_in(encode({"messages": messages}))
+    items = [item for item in plain["messages"] if isinstance(item, dict)]
+    if any("parts" in item for item in items):
+        return "gemini"
+    parts = (part for item in items if isinstance(item.get("content"), list) for part in item["content"])
+    has_own_parts = any(isinstance(p, dict) and p.get("type") in _RESPONSES_PARTS for p in parts)
+    if has_own_parts or any("type" in item and "role" not in item for item in items):
+        return "responses"
+    return dialect_of(plain)
+
+
+def flags_of(budget: int | str | None, policy: PolicyLike | None, config: File | None) -> Flags:
+    flags = Flags(
+        config=Path(config) if config else None, budget=None if budget is None else parse_budget(str(budget))
+    )
+    if isinstance(policy, Mapping):
+        return replace(flags, policy="<policy>", policy_text=as_text(policy))
+    return replace(flags, policy=str(policy) if policy else None)
 
 
 @cache

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from graticule.embed.function import File, flags_of
+from graticule.embed.function import File, PolicyLike, flags_of
 from graticule.engine.rewriter import Rewriter
 from graticule.engine.storage import store_for
 from graticule.server.client import Client, Headers
-from graticule.server.proxy import ENDPOINTS, Proxy
+from graticule.server.proxy import Proxy
 from graticule.server.recorder import Recorder
 from graticule.server.upstream import Payload, Reply
 from graticule.settings.live import LiveRoutes
@@ -25,14 +25,14 @@ from graticule.wire.request import Request
 
 
 class Middleware:
-    """Rewrites each POST to one of the three APIs below `prefix`. There is a log only if `data_dir` is given."""
+    """Rewrites each POST to one of the APIs below `prefix`. There is a log only if `data_dir` is given."""
 
     def __init__(
         self,
         app: ASGIApp,
         *,
         budget: int | str | None = None,
-        policy: File | None = None,
+        policy: PolicyLike | None = None,
         config: File | None = None,
         data_dir: File | None = None,
         prefix: str = "/v1",
@@ -42,14 +42,14 @@ class Middleware:
         self._app, self._rewriter = app, Rewriter(store)
         self._recorder = Recorder(self._rewriter.journal, routes.current().config)
         self._proxy = Proxy(routes, self._rewriter, self._recorder, _Wrapped(app))
-        self._endpoints = {prefix.rstrip("/") + path: endpoint for path, endpoint in ENDPOINTS.items()}
+        self._prefix = prefix.rstrip("/") + "/"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path = scope.get("path", "").removeprefix(scope.get("root_path", "")).rstrip("/")
-        if scope.get("method") == "POST" and path in self._endpoints:
-            handle, dialect = self._endpoints[path]
+        path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
+        is_ours = scope.get("method") == "POST" and path.startswith(self._prefix)
+        if is_ours and (endpoint := (client := Client(scope, receive, send)).endpoint):
             self._recorder.start_upkeep()
-            await handle(self._proxy, Client(scope, receive, send), self._rewriter.dialects[dialect])
+            await self._proxy.handle(client, self._rewriter.dialects[endpoint.dialect])
         else:
             await self._app(scope, receive, send)
 

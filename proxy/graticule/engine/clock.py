@@ -10,7 +10,7 @@ from graticule.core.conversation import Message
 from graticule.core.fold import Cue
 from graticule.core.governance import Reminder
 from graticule.engine.journal import Found
-from graticule.stages.timers import ALARM, meets
+from graticule.stages.optional.reminders import ALARM, meets
 from graticule.store.records import JournalEntry
 
 

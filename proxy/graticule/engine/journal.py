@@ -7,13 +7,15 @@ from typing import Generic, NamedTuple, TypeVar, cast
 
 from msgspec import Struct
 
+from graticule.core.caches import JOURNAL_BYTES, LRU
 from graticule.core.fold import Chain
-from graticule.core.lru import LRU
-from graticule.store.records import StoreError
+from graticule.store.masking import Origin
+from graticule.store.records import Splice, StoreError
 from graticule.store.store import Store
 
 T = TypeVar("T", bound=Struct)
 _RECENT, _BATCH = 2, 500
+_ENTRY_BYTES = 1000
 
 
 class Found(NamedTuple, Generic[T]):
@@ -23,6 +25,8 @@ class Found(NamedTuple, Generic[T]):
     """That of the latest request which this one extends."""
     point: int = 0
     """The length of that request's history."""
+    intact: int | None = None
+    """How much of that the client has left as it was, if not all."""
 
 
 class Journal:
@@ -30,11 +34,12 @@ class Journal:
 
     def __init__(self, store: Store | None) -> None:
         self.store = store
-        self.memory: LRU[bytes, Struct] = LRU(20_000)
+        self.memory: LRU[bytes, Struct] = LRU(JOURNAL_BYTES)
 
     def remember(self, entries: Mapping[bytes, Struct]) -> None:
         for key, entry in entries.items():
-            self.memory.put(key, entry)
+            text = sum(map(len, entry.items)) if isinstance(entry, Splice) else 0
+            self.memory.put(key, entry, _ENTRY_BYTES + text)
 
     def stored(self, entries: Mapping[bytes, Struct]) -> None:
         """From here on only the store answers, so that what it is made to forget is forgotten."""
@@ -46,15 +51,15 @@ class Journal:
 class Lookup:
     """One request's reading of the journal. After the store has failed once, it is not asked again."""
 
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, journal: Journal, origin: Origin | None = None) -> None:
+        self._journal, self._origin = journal, origin or Origin()
         self.problem: str | None = None
 
     def entries(self, keys: Sequence[bytes], kind: type[T]) -> dict[bytes, T]:
         store, stored = self._journal.store, dict[bytes, T]()
         try:
             for start in range(0, len(keys) if store and not self.problem else 0, _BATCH):
-                stored |= store.journal(keys[start : start + _BATCH], kind) if store else {}
+                stored |= store.journal(keys[start : start + _BATCH], kind, self._origin) if store else {}
         except StoreError as error:
             self.problem = str(error)
         # The store comes first, since another replica may have written there since.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from hashlib import sha256
 
 from graticule.core.conversation import Role
-from graticule.core.view import NO_MESSAGE, Entry
+from graticule.core.view import NO_MESSAGE, Entry, View
 from graticule.engine.journal import Found
 from graticule.store.records import Sent
 from graticule.wire.profiles import Profile
@@ -14,11 +14,10 @@ from graticule.wire.request import Request
 
 
 class Signatures:
-    def __init__(
-        self, request: Request, entries: Sequence[Entry], profile: Profile, *, adds_tool: bool
-    ) -> None:
+    def __init__(self, request: Request, entries: Sequence[Entry], profile: Profile, tools: bytes) -> None:
+        """`tools` stands for what the proxy has changed of them, and is empty if nothing."""
         self._history, self._entries, self._profile = request.history, entries, profile
-        self._end, self._adds_tool = len(request.history), adds_tool
+        self._end, self._tools = len(request.history), tools
 
     def sent(self, found: Found[Sent], *, refused: bool) -> Sent:
         """What to send now. `refused`: the provider has just said that the blocks are void."""
@@ -29,6 +28,12 @@ class Signatures:
         elif binds or self._profile.thinking == "bound":
             start = self._first_valid(found)
         return Sent(self._prompt(self._end, start), start, binds)
+
+    def replayed(self, view: View) -> Sent:
+        """For a preview: as if each earlier request had come through here, so that only a collection voids any."""
+        is_void = view.collections and self._profile.thinking == "bound"
+        start = sum(item.turn <= view.collected_turn for item in view.items) if is_void else 0
+        return Sent(self._prompt(self._end, start), start)
 
     def dropped(self, sent: Sent) -> list[int]:
         positions = (entry.position for entry in self._entries if 0 <= entry.position < sent.signed_from)
@@ -45,20 +50,20 @@ class Signatures:
         # A reply that did not come through here answered the client's own history.
         unseen = self._history[found.point + 1 if earlier else 0 :]
         whole = len(self._entries) == self._end and all(entry.untouched for entry in self._entries)
-        changed = start or self._adds_tool or not whole
+        changed = start or self._tools or not whole
         return self._end if changed and any(message.role is Role.ASSISTANT for message in unseen) else start
 
     def _prompt(self, end: int, signed_from: int) -> bytes:
         """The client's own changes to system text and tools are left out: they are the same without us."""
-        running = sha256(b"+" * self._adds_tool)
+        running = sha256(self._tools)
         for entry in self._entries:
             if entry.position >= end:
                 break
             if entry.position != NO_MESSAGE:
                 message = self._history[entry.position]
-                running.update(
-                    message.key + b"-" * bool(message.signed_tokens and entry.position < signed_from)
-                )
+                running.update(message.key)
+                if message.signed_tokens and entry.position < signed_from:
+                    running.update(b"-")
             if not entry.untouched:
                 place = self._profile.reminders if entry.reminder else ""
                 running.update(

@@ -8,12 +8,14 @@ from typing import Any
 import msgspec
 
 from graticule import signing
-from graticule.store.archive import spellings
+from graticule.core.conversation import Message
+from graticule.store.archive import keys_of, spellings
 from graticule.store.audit import START, SUBJECTS, Checkpoint, Leaf, as_bytes, checkpoint_in, digest_of
 from graticule.store.backends import Connection, Mode
-from graticule.store.blobs import Blobs, manifests
+from graticule.store.blobs import Blobs, Kind, manifests
+from graticule.store.masking import MASK, Masker, matches
 from graticule.store.merkle import Tree
-from graticule.store.records import Record, StoreError
+from graticule.store.records import Record, Row, StoreError
 from graticule.store.store import Store
 from graticule.wire import dialects
 
@@ -90,22 +92,41 @@ class Verification:
         ):
             yield "a figure"
         try:
-            for key in {*manifest.rows, *blobs.reachable(manifest.layouts)}:
-                if (caller, key) not in self._sound:
-                    blobs.check(key)
-                    self._sound.add((caller, key))
+            self._check(blobs, caller, manifest.references())
         except StoreError:
             yield "its stored text"
             return
         if layout := manifest.expanded or manifest.original:
             request = self._dialects[record.dialect].parse(blobs.get_body(layout))
-            for message in (
-                m for m in (*request.head, *request.history) if (caller, m.key) not in self._sound
-            ):
-                query = "SELECT text, exact FROM messages WHERE caller = ? AND key = ?"
-                if db.execute(query, (caller, message.key)).fetchone() != spellings(message.readable):
-                    yield f"the archived message {message.handle}"
+            pages = (msgspec.json.decode(page, type=list[Row]) for page in blobs.each(manifest.rows))
+            handles = [row.handle for page in pages for row in page]
+            for message, handle in zip((*request.head, *request.history), handles, strict=True):
+                if (caller, message.key) not in self._sound and not _is_archived(db, caller, handle, message):
+                    yield f"the archived message {handle}"
                 self._sound.add((caller, message.key))
+
+    def _check(self, blobs: Blobs, caller: str, named: dict[bytes, Kind]) -> None:
+        """These, and all that they list."""
+        checked = set[tuple[str, bytes]]()
+        while named:
+            key, kind = named.popitem()
+            if kind is not Kind.MESSAGE and (caller, key) not in self._sound:
+                blobs.check(key)
+                named |= blobs.listed_in(key, kind)
+                checked.add((caller, key))
+        self._sound |= checked
+
+
+def _is_archived(db: Connection, caller: str, handle: str, message: Message) -> bool:
+    """The body and the archive are masked apart, so either may have a mask where the other has a word."""
+    query = "SELECT text, exact FROM messages WHERE key BETWEEN ? AND ? AND caller = ?"
+    found = db.execute(query, (*keys_of(handle), caller)).fetchall()
+    if spellings(message.readable) in found:
+        return True
+    masked, exact = spellings(Masker().text(message.readable))
+    return any(
+        MASK in masked and bool(other) == bool(exact) and matches(masked, str(text)) for text, other in found
+    )
 
 
 def _was_moved(row: list[Any], digest: bytes) -> bool:

@@ -17,21 +17,31 @@ class Needs:
     names: tuple[str, ...] = ()
     lines: tuple[str, ...] = ()
 
-
-def needs_by_reply(messages: Sequence[Message]) -> dict[int, Needs]:
-    """Whatever the opening or the newest exchange holds is left out, since any method keeps those."""
-    replies = [i for i, message in enumerate(messages) if i and message.role is Role.ASSISTANT]
-    texts = [message.readable for message in messages]
-    needs, middle = {}, ""
-    for order, reply in enumerate(replies):
-        newest = replies[max(0, order - 1)]
-        if order >= 2:
-            middle += "\n".join(["", *texts[replies[order - 2] : newest]])
-        edges = "\n".join(texts[: replies[0]] + texts[newest:reply])
-        said = "\n".join([messages[reply].text, *(v for c in messages[reply].calls for _, v in c.fields())])
-        lines = dict.fromkeys(line for raw in said.split("\n") if len(line := raw.strip()) >= _LINE)
-        needs[reply] = Needs(
-            tuple(name for name in names(said) if name not in edges and name in middle),
-            tuple(line for line in lines if line not in edges and line in middle),
+    def missing_from(self, prompt: Sequence[Message]) -> Needs:
+        seen = text_of(prompt) if self.names or self.lines else ""
+        return Needs(
+            *(tuple(text for text in texts if text not in seen) for texts in (self.names, self.lines))
         )
-    return needs
+
+
+def needs_of(reply: Message, prompt: Sequence[Message]) -> Needs:
+    """Whatever the opening or the newest exchange holds is left out, since any method keeps those."""
+    replies = [index for index, message in enumerate(prompt) if index and message.role is Role.ASSISTANT]
+    if len(replies) < 2:
+        return Needs()
+    middle = text_of(prompt[replies[0] : replies[-1]])
+    edges = text_of([*prompt[: replies[0]], *prompt[replies[-1] :]])
+    said = "\n".join([reply.text, *(value for call in reply.calls for _, value in call.fields())])
+    lines = dict.fromkeys(line for raw in said.split("\n") if len(line := raw.strip()) >= _LINE)
+    return Needs(
+        tuple(name for name in names(said) if name not in edges and name in middle),
+        tuple(line for line in lines if line not in edges and line in middle),
+    )
+
+
+def text_of(messages: Sequence[Message]) -> str:
+    return "\n".join(map(_readable, messages))
+
+
+def _readable(message: Message) -> str:
+    return message.memo("readable", lambda: message.readable)

@@ -15,9 +15,9 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from graticule.inspector.api import Api
-from graticule.inspector.parameters import Page, Parameters, Search, Selection, read
+from graticule.inspector.parameters import Find, Paging, Parameters, Search, Selection, Side, Which, read
 from graticule.inspector.problems import Problem
-from graticule.inspector.responses import as_json, failure, static_file
+from graticule.inspector.responses import as_json, download, failure, static_file
 from graticule.settings.live import LiveRoutes
 from graticule.store.records import StoreError
 from graticule.store.store import Store
@@ -27,6 +27,7 @@ _MAX_POLICY_BYTES = 100_000
 
 class _Edit(msgspec.Struct, forbid_unknown_fields=True):
     policy: str
+    budget: str = ""
 
 
 def create_inspector(store: Store, routes: LiveRoutes) -> ASGIApp:
@@ -49,7 +50,13 @@ def create_inspector(store: Store, routes: LiveRoutes) -> ASGIApp:
 
     async def preview(request: Request) -> Response:
         edit = await _edit_in(request)
-        return await _run(folder, lambda: as_json(api.preview(request.path_params["id"], edit.policy)))
+        return await _run(
+            folder, lambda: as_json(api.preview(request.path_params["id"], edit.policy, edit.budget))
+        )
+
+    async def body(request: Request) -> Response:
+        query, name = read(request, Side), request.path_params["id"]
+        return await _run(readers, lambda: download(api.body(query, name), f"{name}-{query.side}.json"))
 
     async def page(request: Request) -> Response:
         return await _run(readers, lambda: static_file(request.path_params["name"]))
@@ -59,13 +66,19 @@ def create_inspector(store: Store, routes: LiveRoutes) -> ASGIApp:
             get("/pulse", api.pulse),
             get("/models", api.models),
             get("/totals", api.totals, Selection),
-            get("/conversations", api.conversations, Page),
+            get("/conversations", api.conversations, Paging),
             get("/conversations/{id}", api.conversation),
-            get("/requests", api.requests, Page),
+            get("/requests", api.requests, Paging),
             get("/requests/{id}", api.request),
             get("/requests/{id}/state", api.state, on=folder),
+            get("/requests/{id}/prompt", api.prompt),
+            get("/requests/{id}/find", api.find, Find),
+            get("/requests/{id}/messages/{index:int}", api.message_at),
+            get("/requests/{id}/originals/{handle}", api.marked, Which),
+            Route("/api/requests/{id}/body", body),
             Route("/api/requests/{id}/preview", preview, methods=["POST"]),
-            get("/messages", api.search, Search),
+            get("/search", api.search, Search),
+            get("/messages", api.messages, Search),
             get("/messages/{handle}", api.message),
             Route("/{name:path}", page),
         ],

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import groupby
+from typing import Any
 
 from msgspec import structs
 
 from graticule.core.conversation import Tier
 from graticule.core.dilution import attention_bounds
-from graticule.engine.changes import Change, messages_in, paired
+from graticule.engine.changes import Change
 from graticule.inspector.archive import glimpse
+from graticule.inspector.seen import Seen
 from graticule.store.records import Record, Row
 
 _LOGIT_GAP = 1.0
@@ -18,31 +20,33 @@ _UNCHANGED_SHOWN = 1500
 """Characters. What the rewrite added is always given whole, since the archive does not have it."""
 
 
-def comparison(
-    record: Record, rows: Sequence[Row], original: bytes | None, forwarded: bytes | None
-) -> dict[str, object]:
-    if original is None or forwarded is None or not rows:
-        changes = [Change(index, None, None) for index in range(len(rows))]
+def comparison(record: Record, rows: Sequence[Row], seen: Seen | None) -> dict[str, Any]:
+    """Without the text, the fates are the log's own."""
+    if seen:
+        messages = [_message(change, seen) for change in seen.changes]
     else:
-        before, after = (messages_in(body, record.dialect) for body in (original, forwarded))
-        changes = list(paired(before, after, rows))
+        refused = {"fate": "refused", "tokens_after": 0} if record.action == "refused" else {}
+        messages = [{"index": index, **structs.asdict(row), **refused} for index, row in enumerate(rows)]
     return {
         "record": record,
-        "has_text": original is not None,
-        "messages": [_message(change, rows) for change in changes],
-        "attention": _attention(record, rows) if rows else None,
+        "turn": rows[-1].turn if rows else None,
+        "has_text": seen is not None,
+        "messages": messages,
+        "attention": _attention(record, rows) if rows and record.action != "refused" else None,
     }
 
 
-def _message(change: Change, rows: Sequence[Row]) -> dict[str, object]:
+def _message(change: Change, seen: Seen) -> dict[str, object]:
     index, before, after = change
     message: dict[str, object] = {"index": index}
-    if index is not None:
-        message |= structs.asdict(rows[index])
+    if index is not None and before:
+        lines, sent = seen.counts(index)
+        message |= structs.asdict(seen.rows[index]) | {"glimpse": glimpse(before.readable)}
+        message |= {"fate": seen.fate(index), "lines": lines, "lines_sent": sent}
+        if not after:
+            message["tokens_after"] = 0
     elif after:
         message |= {"role": after.role, "fate": "added"}
-    if before:
-        message["glimpse"] = glimpse(before.readable)
     if after and (before is None or before.text != after.text):
         old = before.text if before else ""
         message |= {"original": _clipped(old), "forwarded": _runs(old, after.text)}
@@ -63,7 +67,11 @@ def _runs(old: str, new: str) -> list[dict[str, object]]:
 
 def _clipped(text: str) -> str:
     more = len(text) - _UNCHANGED_SHOWN
-    return f"{text[:_UNCHANGED_SHOWN]}\n⋯ {more:,} more characters, not shown here" if more > 0 else text
+    return (
+        f"{text[:_UNCHANGED_SHOWN]}\n⋯ {more:,} more characters, which the whole prompt and the original have"
+        if more > 0
+        else text
+    )
 
 
 def _attention(record: Record, rows: Sequence[Row]) -> dict[str, object]:

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from graticule.inspector.archive import title
-from graticule.inspector.parameters import Page
-from graticule.inspector.savings import totals
+from graticule.engine.savings import totals
+from graticule.inspector.parameters import Paging
+from graticule.inspector.titles import named
 from graticule.store import queries
 from graticule.store.store import Store
 
 
-def requests(store: Store, page: Page) -> dict[str, object]:
+def requests(store: Store, page: Paging) -> dict[str, object]:
     found = queries.requests(store, page.filter(), page.limit + 1, page.before)
     shown = found[: page.limit]
     return {
@@ -22,23 +22,22 @@ def requests(store: Store, page: Page) -> dict[str, object]:
     }
 
 
-def conversations(store: Store, page: Page) -> dict[str, object]:
+def conversations(store: Store, page: Paging) -> dict[str, object]:
     found = queries.conversations(store, page.filter(), page.limit + 1, page.before)
     shown = found[: page.limit]
     chosen = replace(page.filter(), conversations=[span.conversation for span in shown])
     groups = queries.sums(store, chosen, by_conversation=True) if shown else []
-    ends = queries.at(store, [seq for span in shown for seq in (span.first, span.last)])
+    latest = queries.at(store, [span.last for span in shown])
     return {
         "conversations": [
             {
-                "id": conversation,
-                "title": title(store, ends[first]),
-                "model": ends[last].model,
-                "time": ends[last].time,
+                **named(store, conversation),
+                "model": latest[last].model,
+                "time": latest[last].time,
                 "totals": totals([group for group in groups if group.conversation == conversation]),
             }
-            for conversation, first, last in shown
-            if first in ends and last in ends  # Expiry runs meanwhile.
+            for conversation, _, last in shown
+            if last in latest  # Expiry runs meanwhile.
         ],
         "next": shown[-1].last if len(found) > page.limit else None,
     }

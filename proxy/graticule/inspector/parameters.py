@@ -23,7 +23,7 @@ class Selection(Parameters, frozen=True):
     q: Text = ""
     conversation: Text = ""
     model: Text = ""
-    action: Literal["", "untouched", "appended", "collected", "fallback", "refused"] = ""
+    action: Literal["", "untouched", "appended", "collected", "fallback", "refused", "brief"] = ""
     outcome: Literal["", "ok", "failed", "pending", "shadow"] = ""
     since: Annotated[float, Meta(ge=0, le=1e12)] = 0
 
@@ -38,14 +38,28 @@ class Selection(Parameters, frozen=True):
         )
 
 
-class Page(Selection, frozen=True):
+class Paging(Selection, frozen=True):
     limit: Limit = 50
     before: Annotated[int, Meta(ge=1, le=NEWEST)] = NEWEST
 
 
 class Search(Parameters, frozen=True):
     q: Annotated[Text, Meta(min_length=1)]
+    conversation: Text = ""
     limit: Limit = 10
+    offset: Annotated[int, Meta(ge=0)] = 0
+
+
+class Find(Parameters, frozen=True):
+    q: Annotated[str, Meta(max_length=4000, pattern=r"\S")]
+
+
+class Which(Parameters, frozen=True):
+    message: Annotated[int, Meta(ge=0)] | None = None
+
+
+class Side(Parameters, frozen=True):
+    side: Literal["forwarded", "original"] = "forwarded"
 
 
 P = TypeVar("P", bound=Parameters)

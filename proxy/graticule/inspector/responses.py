@@ -15,7 +15,7 @@ from graticule.inspector.problems import Problem
 from graticule.store.records import StoreError
 
 _POLICY = (
-    "default-src 'none'", "script-src 'self'", "style-src 'self'", "img-src 'self'", "connect-src 'self'",
+    "default-src 'none'", "script-src 'self'", "style-src 'self'", "img-src 'self' data:", "connect-src 'self'",
     "base-uri 'none'", "form-action 'none'", "frame-ancestors 'none'",
     # With these the browser itself refuses to parse a string as HTML.
     "require-trusted-types-for 'script'", "trusted-types 'none'",
@@ -36,6 +36,11 @@ def as_json(value: object, status: int = 200) -> Response:
     """Escaped to ASCII, since a client's text may hold lone surrogates."""
     body = json.dumps(msgspec.to_builtins(value), separators=(",", ":"))
     return Response(body, status, _HEADERS, "application/json")
+
+
+def download(body: bytes, name: str) -> Response:
+    headers = {**_HEADERS, "content-disposition": f'attachment; filename="{name}"'}
+    return Response(body, 200, headers, "application/json")
 
 
 @cache

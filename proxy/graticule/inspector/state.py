@@ -1,15 +1,22 @@
-"""What the fold carried at one request: the rules in force, the claims and the AWE lists."""
+"""What the fold carried at one request: rules, open work, the account, claims and the AWE lists."""
 
 from __future__ import annotations
 
-from graticule.core.conversation import Voice
-from graticule.core.draft import Draft
-from graticule.inspector.archive import glimpse
-from graticule.stages.claims import claims_in
-from graticule.stages.pool import Pool
-from graticule.stages.standing import rules_in_force
-from graticule.stages.tenure import Quotes
+import re
 
+from graticule.core.draft import Draft
+from graticule.distill.statements import FORBIDDEN
+from graticule.engine.quotations import content_of
+from graticule.inspector.archive import glimpse
+from graticule.inspector.rules import origin, stated_rules
+from graticule.inspector.seen import Seen
+from graticule.stages.classify.words import words_of
+from graticule.stages.optional.register import Claim, claims_in
+from graticule.stages.select.tasks import tasks_of
+from graticule.stages.state import state_of
+
+_LEAD = re.compile(r"^(?:\[[\w -]+\] (?:#\S+ )?|Asked: |Answer: )")
+"""What the proxy puts before a line of open work, which its own message does not have."""
 _LISTS = ("T1", "T2", "B1", "B2")
 _ENTRIES_SHOWN = 40
 _CLAIM_FIELDS = (
@@ -17,47 +24,69 @@ _CLAIM_FIELDS = (
 )  # fmt: skip
 
 
-def state_of(draft: Draft) -> dict[str, object]:
+def fold_state(draft: Draft, seen: Seen) -> dict[str, object]:
+    claims, brief = claims_in(draft), state_of(draft).brief
     return {
         "turn": draft.turn,
-        "rules": [*_policy_rules(draft), *_user_rules(draft)],
-        "claims": [{name: getattr(claim, name) for name in _CLAIM_FIELDS} for claim in claims_in(draft)],
+        "rules": stated_rules(draft, seen, claims),
+        "open_work": _open_work(draft, seen),
+        "account": _account(draft, seen),
+        "brief": {"turn": brief.turn, **_text(seen, brief.text)} if brief.text else None,
+        "claims": list(map(_claim, claims)),
         "awe": _awe(draft),
     }
 
 
-def _policy_rules(draft: Draft) -> list[dict[str, object]]:
+def _claim(claim: Claim) -> dict[str, object]:
+    """A ban's subject is what it bans, which alone would read as an order."""
+    subject = f"forbidden: {claim.subject}" if claim.statement.value == FORBIDDEN else claim.subject
+    return {name: getattr(claim, name) for name in _CLAIM_FIELDS} | {"subject": subject}
+
+
+def _open_work(draft: Draft, seen: Seen) -> list[dict[str, object]]:
+    """As of this request, whether or not a collection has had to keep it yet."""
+    items = sorted(state_of(draft).open_items.updated(draft).items.values())
     return [
         {
-            "text": rule.text,
-            "source": "policy",
-            "enforced": bool(rule.deny_call or rule.check_reply) and not rule.log_only,
+            "kind": item.kind.name.lower(),
+            "title": item.title,
+            **_text(seen, item.text),
+            **origin(draft, item.position),
         }
-        for rule in draft.policy.rules
+        for item in items
     ]
 
 
-def _user_rules(draft: Draft) -> list[dict[str, object]]:
-    said = [position for position in range(draft.end) if draft.label(position).voice is Voice.HUMAN]
-    quoted = {quote.position for quote in draft.carried(Quotes).shown}
-    return [
-        {
-            "text": text,
-            "source": "user",
-            "zone": "visible"
-            if position in draft.view.entries
-            else "quoted"
-            if position in quoted
-            else "archived",
-            **_origin(draft, position),
-        }
-        for position, text in reversed(list(rules_in_force(draft, said, skipped=frozenset())))
-    ]
+def _account(draft: Draft, seen: Seen) -> list[dict[str, object]]:
+    """By task, what the last collection had of the work that has left."""
+    entries, tasks = state_of(draft).account.entries, list[dict[str, object]]()
+    for task in tasks_of(draft):
+        steps = [
+            {
+                "head": f"{entry.head} {entry.since}".rstrip(),
+                **_text(seen, "\n".join(line.text for line in entry.lines)),
+                **origin(draft, entry.position),
+            }
+            for entry in entries
+            if task.request <= entry.position < task.end
+        ]
+        if steps:
+            request = glimpse(words_of(draft, task.request))
+            tasks.append(
+                {"task": task.number, "request": request, "steps": steps, **origin(draft, task.request)}
+            )
+    return tasks
+
+
+def _text(seen: Seen, text: str) -> dict[str, object]:
+    lines = list(filter(None, map(content_of, text.split("\n"))))
+    sent = sum(seen.holds(_LEAD.sub("", line) or line) for line in lines)
+    return {"text": text, "lines": len(lines), "lines_sent": sent}
 
 
 def _awe(draft: Draft) -> dict[str, object] | None:
     """None before the first collection, and under a policy that evicts in another way."""
-    pool = draft.carried(Pool)
+    pool = state_of(draft).pool
     if not pool.lists:
         return None
     scores = {extract: score for score, extract in pool.ranked}
@@ -71,14 +100,10 @@ def _awe(draft: Draft) -> dict[str, object] | None:
                 "glimpse": glimpse(extract.passage.text),
                 "tokens": size,
                 "score": scores.get(extract),
-                **_origin(draft, extract.position),
+                **origin(draft, extract.position),
             }
             for extract, size in extracts[:_ENTRIES_SHOWN]
         ]
         tokens = sum(size for _, size in entries)
         lists.append({"name": name, "count": len(entries), "tokens": tokens, "entries": shown})
     return {"turn": pool.turn, "target": pool.p, "lists": lists}
-
-
-def _origin(draft: Draft, position: int) -> dict[str, object]:
-    return {"turn": draft.item(position).turn, "handle": draft.history[position].handle}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -23,7 +22,7 @@ from graticule.server.capacity import Capacity
 from graticule.server.client import Client
 from graticule.server.memory_api import memory_routes
 from graticule.server.network import Network
-from graticule.server.proxy import ENDPOINTS, Proxy
+from graticule.server.proxy import Proxy
 from graticule.server.readiness import readiness_route
 from graticule.server.recorder import Recorder
 from graticule.server.runtime import tune
@@ -31,9 +30,11 @@ from graticule.server.telemetry import Metrics, Spans, Watcher, log_line
 from graticule.settings.live import LiveRoutes
 from graticule.store.records import StoreError
 from graticule.store.store import Store
+from graticule.wire import DIALECTS
 from graticule.wire.dialect import Dialect
 from graticule.wire.document import Refusal
 
+_OWN_PATHS = ("/", "/healthz", "/readyz", "/metrics")
 _ADVICE = {401: {"www-authenticate": 'Basic realm="Graticule"'}, 503: {"retry-after": "1"}}
 
 
@@ -47,19 +48,17 @@ class _Api:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         client = Client(scope, receive, send)
-        # An upstream may take any of these spellings, so none may slip past as another route.
-        path = re.sub(r"/(?:\.?/)+", "/", scope["path"].lower()).removeprefix("/v1").rstrip("/")
         if (client.header("upgrade") or "").lower() == "websocket":
             raise Refusal(
                 "This proxy speaks HTTP only; send the request as a POST.", None, "no_websocket", 426
             )
-        if path.startswith("/v1/") and path.removeprefix("/v1") in ENDPOINTS:
+        # Such a request is a browser's or a probe's, and none of the upstream's business.
+        is_stray = not (client.key or client.endpoint or scope["path"].startswith(("/v1", "/api/")))
+        if scope["path"] in _OWN_PATHS or (is_stray and client.method in ("GET", "HEAD")):
             raise HTTPException(404)
-        found = ENDPOINTS.get(path) if client.method == "POST" else None
-        handle, name = found or (Proxy.pass_through, _dialect_name(client))
         limits = self.routes.last.config.server
         with self.capacity.admitted(limits.max_requests, limits.max_megabytes * 2**20) as client.claim:
-            await handle(scope["state"]["proxy"], client, self.dialects[name])
+            await scope["state"]["proxy"].handle(client, self.dialects[_dialect_name(client)])
 
 
 @dataclass(frozen=True)
@@ -106,7 +105,7 @@ def create_app(
         try:
             yield {"proxy": proxy}
         finally:
-            proxy.close()
+            await proxy.close()
             await network.close()
             recorder.close()
             for exporter in spans:
@@ -122,13 +121,12 @@ def create_app(
 
     async def failed(request: Request, error: Exception) -> Response:
         name = _dialect_name(Client(request.scope, request.receive))
-        problem = _refusal(error, name)
+        problem = _refusal(error)
         headers = _ADVICE.get(problem.status)
         return JSONResponse(rewriter.dialects[name].replies.error(problem), problem.status, headers)
 
     return Starlette(
         routes=[
-            Route("/v1/{path:path}", _Api(rewriter.dialects, routes, Capacity())),
             Route("/healthz", health),
             readiness_route(store),
             Route("/metrics", exposition),
@@ -137,6 +135,8 @@ def create_app(
                 "/graticule",
                 _Guarded(create_inspector(store, routes), lambda client: access().to_log(client)),
             ),
+            Route("/graticule", lambda request: RedirectResponse(request.url.replace(path="/graticule/"))),
+            Route("/{path:path}", _Api(rewriter.dialects, routes, Capacity())),
         ],
         exception_handlers=dict.fromkeys((HTTPException, Refusal, StoreError, Exception), failed),
         lifespan=lifespan,
@@ -144,19 +144,17 @@ def create_app(
 
 
 def _dialect_name(client: Client) -> str:
-    return "messages" if client.header("anthropic-version") else "chat"
+    if endpoint := client.endpoint:
+        return endpoint.dialect
+    return next((name for name, kind in DIALECTS.items() if any(map(client.header, kind.signs))), "chat")
 
 
-def _refusal(error: Exception, dialect: str) -> Refusal:
+def _refusal(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error
     if isinstance(error, HTTPException):
-        hint = (
-            "Anthropic's SDKs take the base URL without /v1"
-            if dialect == "messages"
-            else "The base URL ends in /v1"
-        )
-        return Refusal(f"{error.detail}. {hint}.", None, "unknown_url", error.status_code)
+        message = f"{error.detail}. The APIs are below /v1, and the inspector is at /graticule/."
+        return Refusal(message, None, "unknown_url", error.status_code)
     if isinstance(error, StoreError):
         return Refusal(
             f"The store cannot answer: {str(error).rpartition(': ')[2]}.", None, "store_error", 503

@@ -5,20 +5,25 @@ from __future__ import annotations
 import asyncio
 import json
 from collections.abc import AsyncIterator, Callable, Coroutine
+from functools import cached_property
 from ipaddress import ip_address
-from typing import Any
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl
 
 from starlette.requests import ClientDisconnect, empty_send
 from starlette.types import Receive, Scope, Send
 
 from graticule.store.records import caller_id
+from graticule.wire import endpoint_at
 from graticule.wire.compression import expanded, too_large
 from graticule.wire.document import MAX_BYTES, Refusal
+from graticule.wire.endpoints import Endpoint
 
+T = TypeVar("T")
 Headers = list[tuple[bytes, bytes]]
 OUT_OF_TIME = "drained"
 """Why a server that is stopping cancels the requests that it cannot wait for."""
-CREDENTIALS = (b"authorization", b"x-api-key", b"api-key")
+CREDENTIALS = (b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key")
 
 
 def is_loopback(host: str) -> bool:
@@ -52,18 +57,31 @@ class Client:
         return None if value is None else value.decode("latin-1").strip()
 
     @property
-    def target(self) -> str:
-        """The path below /v1 and the query, as the client spelled them."""
+    def path(self) -> str:
+        """As the client spelled it."""
         if ".." in self.scope["path"].split("/"):
             raise Refusal("A path may not hold '..'.", None, "invalid_path")
-        path, query = (self.scope[key].decode("latin-1") for key in ("raw_path", "query_string"))
-        return f"/{path[1:].partition('/')[2]}" + (f"?{query}" if query else "")
+        return str(self.scope["raw_path"].decode("latin-1"))
+
+    @property
+    def query(self) -> str:
+        return str(self.scope.get("query_string", b"").decode("latin-1"))
+
+    @cached_property
+    def endpoint(self) -> Endpoint | None:
+        return endpoint_at(self.scope["path"], self.query) if self.method == "POST" else None
 
     @property
     def key(self) -> str | None:
-        """The client's credential, whichever header holds it."""
+        """The client's credential, whichever header holds it. Google's clients may put it in the query."""
         values = (self.header(name.decode()) for name in CREDENTIALS)
-        return next((value.removeprefix("Bearer ").strip() for value in values if value), None)
+        found = next((value.removeprefix("Bearer ").strip() for value in values if value), None)
+        return found or dict(parse_qsl(self.query)).get("key")
+
+    @property
+    def is_signed(self) -> bool:
+        """With AWS's scheme, in which the signature covers the body."""
+        return (self.header("authorization") or "").startswith("AWS4-")
 
     def caller(self, identity_header: str | None) -> str:
         """Whose data this is. The credential itself goes no further than this hash."""
@@ -95,7 +113,7 @@ class Client:
     def decoded(self, body: bytes) -> bytes:
         return expanded(body, (self.header("content-encoding") or "identity").lower())
 
-    async def while_connected(self, work: Coroutine[Any, Any, None]) -> None:
+    async def while_connected(self, work: Coroutine[Any, Any, T]) -> T:
         """Run the work, and cancel it if the client hangs up."""
         task, gone = asyncio.ensure_future(work), asyncio.ensure_future(self._gone())
         try:
@@ -111,7 +129,7 @@ class Client:
                 await asyncio.wait([task])
         if task.cancelled():
             raise ClientDisconnect
-        task.result()
+        return task.result()
 
     async def _gone(self) -> None:
         await self.uploaded.wait()

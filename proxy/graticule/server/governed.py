@@ -10,20 +10,20 @@ from dataclasses import replace
 
 from graticule.core.marks import RECALL_TOOL
 from graticule.engine.job import Rewrite, Round
-from graticule.engine.rounds import Delivery, Rounds
-from graticule.engine.splices import splice_for
+from graticule.engine.rounds.judge import Delivery, Rounds
+from graticule.engine.rounds.splices import splice_for
 from graticule.server.client import Client
-from graticule.server.relay import Relay, Send, Services, error_message, error_of, hidden_tokens
+from graticule.server.relay import MALFORMED, Relay, Send, Services, error_message, error_of, hidden_tokens
 from graticule.server.streams import broken, whole_events
 from graticule.server.upstream import Reply
-from graticule.store.records import Happening
+from graticule.store.records import LoggedEvent
 from graticule.wire.citations import renumber
-from graticule.wire.document import Refusal, encode, object_in
+from graticule.wire.definitions import tools_of
+from graticule.wire.document import Refusal, decode, encode, object_in
 from graticule.wire.replies import summed
 from graticule.wire.request import Json
-from graticule.wire.sse import Event, events_in
+from graticule.wire.sse import ServerEvent, events_in
 
-_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, RecursionError, Refusal)
 _QUIET_SECONDS = 5
 
 
@@ -47,14 +47,14 @@ class WatchedRelay(Relay):
         if not self._client.started:
             self._reply = data
         elif data:
-            with suppress(*_MALFORMED):
+            with suppress(*MALFORMED):
                 self._reader.feed(data)
         return super()._read(data)
 
     async def _finish(self, status: int, error: str | None = None) -> None:
         if not self._finished:
             rounds = Rounds(self._dialect)
-            with suppress(*_MALFORMED):
+            with suppress(*MALFORMED):
                 if reply := self._reply or self._reader.take(done=False):
                     await self._services.off_loop(rounds.judge, self._rewrite, reply)
             self._record.events = self._record.events + rounds.events
@@ -110,7 +110,7 @@ class GovernedRelay(Relay):
             if done := event.data.strip() == b"[DONE]":
                 await _drain(events)
                 break
-            data = object_in(event.data)
+            data = object_in(event.payload)
             if error := error_of(data):
                 if not (opening and await self._cure(encode(error))):
                     await self._fail(data, reply.status)
@@ -128,6 +128,8 @@ class GovernedRelay(Relay):
 
     async def _judge(self, reply: Json, status: int) -> Delivery | None:
         """None if another round has begun."""
+        self._meter.see(reply)
+        self._body = encode(reply)
         self._usage = self._replies.usage_in(reply) or {}
         self._total = summed(self._total, self._usage)
         services, job = self._services, self._rewrite.job
@@ -137,12 +139,13 @@ class GovernedRelay(Relay):
             return verdict
         if not job.rounds:
             self._first = self._rewrite
+        self._record.reply_withheld = True
         await self._finish(status)
         job = replace(job, rounds=(*job.rounds, verdict), fit=None, unbound=False)
         rewrite = await services.off_loop(services.rewriter, job)
         rewrite.record.parent = self._first.record.id
         self._rounds.events.append(
-            Happening(
+            LoggedEvent(
                 self._rewrite.turn + 1, "rounds", "round", f"asked again, as request {rewrite.record.id}"
             )
         )
@@ -169,10 +172,13 @@ class GovernedRelay(Relay):
         job = self._rewrite.job
         if (job.rounds or delivery.reply is not reply) and not job.request.on_server:
             hidden = [item for past in job.rounds for item in (*past.reply, *past.answer)]
-            self._journal |= splice_for(job, self._replies.turn(seen), [*hidden, *delivery.items])
+            self._journal |= splice_for(
+                job, self._dialect, self._replies.turn(seen), [*hidden, *delivery.items]
+            )
         if delivery.unanswered:
             self._owed = self._replies.results(self._replies.turn(reply), delivery.unanswered)
         self._rename({"response": dict(reply)})
+        self._keep(seen, reply)
         await self._finish(status)
 
     async def _finish(self, status: int, error: str | None = None) -> None:
@@ -188,16 +194,17 @@ class GovernedRelay(Relay):
     def _totalled(self, reply: Json) -> Json:
         usage = summed({}, self._total)
         self._replies.inflate(usage, hidden_tokens(self._rewrite))
-        return {**reply, "usage": usage} if usage else dict(reply)
+        return {**reply, self._replies.usage_key: usage} if usage else dict(reply)
 
     def _hide_tool(self, data: Json) -> bool:
         """A Responses reply repeats the request's tools."""
-        holder = data.get("response", data)
-        if (
-            not self._rewrite.draft
-            or not isinstance(holder, dict)
-            or not isinstance(holder.get("tools"), list)
-        ):
+        holder, rewrite = data.get("response", data), self._rewrite
+        if not (isinstance(holder, dict) and isinstance(holder.get("tools"), list)):
+            return False
+        if rewrite.offer:
+            holder["tools"] = [decode(tool, "tools", 2) for tool in tools_of(rewrite.job.request)]
+            return True
+        if not rewrite.draft:
             return False
         holder["tools"] = [
             tool
@@ -225,13 +232,13 @@ class GovernedRelay(Relay):
             await self._client.write(sent or self._replies.keep_alive)
 
 
-async def _events(reply: Reply, patience: float | None) -> AsyncIterator[Event]:
+async def _events(reply: Reply, patience: float | None) -> AsyncIterator[ServerEvent]:
     async for whole in whole_events(reply, patience):
         for event in events_in(whole):
             yield event
 
 
-async def _drain(events: AsyncIterator[Event]) -> None:
+async def _drain(events: AsyncIterator[ServerEvent]) -> None:
     """Let the upstream end its response, so that its connection can serve again."""
     with suppress(TimeoutError, Refusal):
         async with asyncio.timeout(1):
@@ -243,7 +250,7 @@ async def _drain(events: AsyncIterator[Event]) -> None:
 def _checked() -> Iterator[None]:
     try:
         yield
-    except _MALFORMED as error:
+    except MALFORMED as error:
         message = (
             f"The upstream's reply is malformed and could not be checked, so it was withheld: {error!r}."
         )

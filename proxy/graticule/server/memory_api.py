@@ -9,10 +9,11 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from graticule.engine.notebook import ENTRY_FIELDS, HANDOFF_BUDGET, Notebook, handed_off
+from graticule.engine.memory.service import ENTRY_FIELDS, HANDOFF_BUDGET, MemoryService, handed_off
 from graticule.engine.restore import Restorer
 from graticule.engine.rows import printable
 from graticule.server.client import Client
+from graticule.server.withholding import withhold
 from graticule.settings.live import LiveRoutes
 from graticule.store.store import Store
 from graticule.wire.document import Refusal, decode, expect
@@ -25,8 +26,8 @@ Work = Callable[[Request, str, Json], Response]
 def memory_routes(store: Store, routes: LiveRoutes, admit: Callable[[Client], None]) -> list[Route]:
     restorer = Restorer(store)
 
-    def notebook(request: Request, caller: str) -> Notebook:
-        return Notebook(
+    def notebook(request: Request, caller: str) -> MemoryService:
+        return MemoryService(
             store, caller, request.path_params["scope"], routes.current().config.memory.cycle_days
         )
 
@@ -75,6 +76,7 @@ def memory_routes(store: Store, routes: LiveRoutes, admit: Callable[[Client], No
         async def handle(request: Request) -> Response:
             client = Client(request.scope, request.receive)
             admit(client)
+            withhold(client, routes.current())
             body = decode(await client.body(_MAX_BYTES), None, 0) if request.method == "POST" else {}
             caller = client.caller(routes.current().config.server.identity_header)
             response = await run_in_threadpool(work, request, caller, expect(body, dict, "body"))

@@ -15,14 +15,17 @@ import aiohttp
 from msgspec.structs import replace
 from yarl import URL
 
-from graticule.core.lru import LRU
+from graticule.core.caches import LRU, SMALL_BYTES
 from graticule.server import litellm_route
 from graticule.server.access import Access
 from graticule.server.client import CREDENTIALS, Client, Headers, is_local, is_loopback
+from graticule.server.targets import check_provider, url_for
 from graticule.server.upstream import Payload, Reply
 from graticule.settings.routes import Route
 from graticule.settings.schema import UpstreamSettings
 from graticule.windows import reported_window, window_of
+from graticule.wire import DIALECTS
+from graticule.wire.chat import Chat
 from graticule.wire.dialect import Dialect
 from graticule.wire.document import Refusal, object_in
 from graticule.wire.request import Request
@@ -50,7 +53,7 @@ class Network:
             skip_auto_headers=("User-Agent", "Content-Type", "Accept"),
             max_field_size=65_536,
         )
-        self._windows: LRU[tuple[str, str], tuple[int | None, float]] = LRU(256)
+        self._windows: LRU[tuple[str, str], tuple[int | None, float]] = LRU(SMALL_BYTES)
 
     async def close(self) -> None:
         await self._session.close()
@@ -60,7 +63,7 @@ class Network:
     ) -> AbstractAsyncContextManager[Reply]:
         key = self._held_key(upstream, client)
         if upstream.provider:
-            if not client.target.startswith("/chat/completions") or not isinstance(body, bytes):
+            if not (client.endpoint and dialect.name == "chat") or not isinstance(body, bytes):
                 raise Refusal(
                     "This upstream is a LiteLLM route, which serves Chat Completions only.",
                     None,
@@ -68,8 +71,12 @@ class Network:
                     404,
                 )
             plain = client.decoded(body) if b"content-encoding" in dict(headers) else body
-            return litellm_route.call(upstream, key, client.key, plain)
-        return self._call(upstream, client.method, client.target, _outgoing(headers, dialect.name, key), body)
+            return litellm_route.call(upstream, key, client.key, plain, headers)
+        check_provider(upstream.url, dialect, client.path)
+        query = "&".join(pair for pair in client.query.split("&") if not (key and pair.startswith("key=")))
+        url = url_for(_below(upstream), dialect, client.path) + (f"?{query}" if query else "")
+        credentials = dialect.credentials(key, url) if key else {}
+        return self._call(upstream, client.method, url, _outgoing(headers, credentials), body)
 
     def complete(
         self, upstream: UpstreamSettings, client_key: str | None, body: bytes
@@ -78,8 +85,11 @@ class Network:
         key = _own_key(upstream)
         if upstream.provider:
             return litellm_route.call(upstream, key, client_key, body)
-        headers = _outgoing([(b"content-type", b"application/json")], "chat", key or client_key)
-        return self._call(upstream, "POST", "/chat/completions", headers, body)
+        url, key = _below(upstream, "/chat/completions"), key or client_key
+        headers = _outgoing(
+            [(b"content-type", b"application/json")], Chat.credentials(key, url) if key else {}
+        )
+        return self._call(upstream, "POST", url, headers, body)
 
     def _held_key(self, upstream: UpstreamSettings, client: Client) -> str | None:
         if upstream.holds_key:
@@ -96,10 +106,11 @@ class Network:
         window, asked_at = self._windows.get(key) or (None, 0.0)
         if time.time() - asked_at > _WINDOW_SECONDS:
             own = [(name, value) for name, value in client.headers if name in CREDENTIALS]
-            headers = _outgoing(own, request.dialect, self._held_key(upstream, client))
+            url, held = _below(upstream, "/models"), self._held_key(upstream, client)
+            headers = _outgoing(own, DIALECTS[request.dialect].credentials(held, url) if held else {})
             with suppress(Refusal):
                 async with self._call(
-                    replace(upstream, timeout=_ASKING_SECONDS), "GET", "/models", headers
+                    replace(upstream, timeout=_ASKING_SECONDS), "GET", url, headers
                 ) as reply:
                     window = reported_window(object_in(await reply.read()), request.model) or window
             self._windows.put(key, (window, time.time()))
@@ -110,7 +121,7 @@ class Network:
         self,
         upstream: UpstreamSettings,
         method: str,
-        target: str,
+        url: str,
         headers: list[tuple[str, str]],
         body: Payload = None,
     ) -> AsyncIterator[Reply]:
@@ -121,7 +132,7 @@ class Network:
             async with asyncio.timeout(silence if isinstance(body, bytes) else None):
                 response = await self._session.request(
                     method,
-                    URL(f"{URL(upstream.url)}".rstrip("/") + target, encoded=True),
+                    URL(url, encoded=True),
                     headers=headers,
                     data=_sliced(body) if isinstance(body, bytes) and len(body) > 1 << 20 else body,
                     allow_redirects=False,
@@ -166,11 +177,13 @@ def _own_key(upstream: UpstreamSettings) -> str | None:
     return key
 
 
-def _outgoing(headers: Headers, dialect: str, key: str | None) -> list[tuple[str, str]]:
-    kept = [(k, v) for k, v in headers if k not in _NOT_SENT and not k.startswith(b"x-graticule-")]
-    named = [
-        (k.decode("latin-1"), v.decode(errors="replace")) for k, v in kept if not key or k not in CREDENTIALS
-    ]
-    if key:
-        named.append(("x-api-key", key) if dialect == "messages" else ("authorization", f"Bearer {key}"))
-    return [*named, ("accept-encoding", "identity")]
+def _below(upstream: UpstreamSettings, path: str = "") -> str:
+    return f"{URL(upstream.url)}".rstrip("/") + path
+
+
+def _outgoing(headers: Headers, credentials: dict[str, str]) -> list[tuple[str, str]]:
+    """`credentials`, if there are any, take the place of the client's."""
+    dropped = _NOT_SENT.union(CREDENTIALS) if credentials else _NOT_SENT
+    kept = [(k, v) for k, v in headers if k not in dropped and not k.startswith(b"x-graticule-")]
+    named = [(k.decode("latin-1"), v.decode(errors="replace")) for k, v in kept]
+    return [*named, *credentials.items(), ("accept-encoding", "identity")]

@@ -3,34 +3,39 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+from msgspec import structs
 from starlette.requests import ClientDisconnect
 
 from graticule.engine.job import Job, Remembering, Rewrite
-from graticule.engine.notebook import checked_name
+from graticule.engine.memory.service import checked_name
 from graticule.engine.rewriter import Rewriter
 from graticule.engine.rows import bare_record, printable
 from graticule.server import echo
 from graticule.server.capacity import OVERLOADED
 from graticule.server.client import Client
 from graticule.server.governed import relay_for
+from graticule.server.lanes import Lanes
+from graticule.server.passing import UNBOUNDED, PassThrough, check_unbounded
 from graticule.server.recorder import Recorder
 from graticule.server.relay import Send, Services, headers_of, hidden_tokens
 from graticule.server.summariser import Summariser
 from graticule.server.telemetry import Watcher
 from graticule.server.upstream import Reply, Transport
+from graticule.server.withholding import withhold
 from graticule.settings.live import LiveRoutes
 from graticule.settings.routes import Route, Routes, parse_budget
 from graticule.settings.yaml import SettingsError
+from graticule.store import masking
 from graticule.store.records import Transaction
 from graticule.wire.dialect import Dialect
 from graticule.wire.document import Refusal, encode, object_in
+from graticule.wire.endpoints import Endpoint
 from graticule.wire.request import Request
 
 T = TypeVar("T")
@@ -48,99 +53,124 @@ class Proxy:
         watchers: Sequence[Watcher] = (),
     ) -> None:
         self._routes, self._transport = routes, transport
-        self._threads = ThreadPoolExecutor(32, "graticule-rewrite")
-        self.services = Services(rewriter, recorder, self._off_loop, watchers)
+        self._lanes = Lanes(recorder.give_way)
+        self.services = Services(rewriter, recorder, self._lanes.large, watchers)
         self._expanding = asyncio.Lock()
         self._summariser = Summariser(self.services)
+        self._passing = PassThrough(self.services, transport, self._decoded)
 
-    def close(self) -> None:
-        self._summariser.close()
-        self._threads.shutdown(cancel_futures=True)
+    async def close(self) -> None:
+        await self._summariser.close()
+        self._lanes.close()
 
-    def _off_loop(self, work: Callable[..., T], *arguments: Any) -> Awaitable[T]:
-        return asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+    async def handle(self, client: Client, dialect: Dialect) -> None:
+        withhold(client, self._routes.current())
+        endpoint = client.endpoint
+        if endpoint is None or client.is_signed:
+            await self._pass_through(client, dialect)
+        elif endpoint.action == "count":
+            await _answering(client, dialect, self._count(client, dialect, endpoint))
+        else:
+            await self._rewrite(client, dialect, endpoint)
 
-    async def rewrite(self, client: Client, dialect: Dialect, *, compacts: bool = False) -> None:
-        request = None
+    async def _rewrite(self, client: Client, dialect: Dialect, endpoint: Endpoint) -> None:
+        request = job = None
         try:
-            request, send = await self._read(client, dialect)
-            job = await self._job(client, replace(request, compacts=True) if compacts else request)
-            rewrite = await self._off_loop(self.services.rewriter, job)
+            request, send = await self._read(client, dialect, endpoint)
+            job = await self._job(client, request)
+            if job.unbounded:
+                check_unbounded(self._routes.current(), job.unbounded)
+            rewrite = await self._computed(client, job.request.body, self.services.rewriter, job)
         except ClientDisconnect:
             return
         except Refusal as problem:
             if problem.code == OVERLOADED:
                 raise
-            await self._refuse(client, dialect, problem, streamed=bool(request and request.stream))
+            await self._refuse(client, dialect, problem, job, streamed=bool(request and request.stream))
             return
-        await relay_for(self.services, client, send, rewrite).run()
-        if rewrite.stretch and (rewrite.record.status or 500) < 300:
-            self._summarise(client, rewrite)
+        sent: list[Rewrite] = []
 
-    def _summarise(self, client: Client, rewrite: Rewrite) -> None:
-        routes = self._routes.current()
-        if settings := routes.config.memory.summaries:
-            upstream = routes.upstream(settings.model)
-            # The client's key is meant for its own upstream alone.
-            key = client.key if upstream.url == rewrite.job.route.upstream.url else None
-            self._summariser.start(rewrite, settings, partial(self._transport.complete, upstream, key))
+        def noting(each: Rewrite) -> AbstractAsyncContextManager[Reply]:
+            sent.append(each)
+            return send(each)
 
-    async def compact(self, client: Client, dialect: Dialect) -> None:
-        await self.rewrite(client, dialect, compacts=True)
+        await relay_for(
+            self.services, client, noting if job.route.policy.brief.enabled else send, rewrite
+        ).run()
+        # With inner rounds or a retry there are several, and any of them may be the one to near a collection.
+        for each in sent:
+            if each.commission and (each.record.status or 500) < 300:
+                self._summariser.start(each, each.commission, client, self._to_writer(client, job) or send)
 
-    async def count(self, client: Client, dialect: Dialect) -> None:
+    async def _computed(self, client: Client, body: bytes, work: Callable[..., T], *arguments: Any) -> T:
+        """Work on a large body stops if the client hangs up."""
+        if len(body) <= _SMALL_BODY:
+            return await self._lanes.small(work, *arguments)
+        return await client.while_connected(self._lanes.large(work, *arguments))
+
+    def _to_writer(self, client: Client, job: Job) -> Send | None:
+        if job.summariser is None:
+            return None
+        upstream = self._routes.current().upstream(job.summariser.model)
+        # The client's key is meant for its own upstream alone.
+        key = client.key if upstream.url == job.route.upstream.url else None
+        return lambda call: self._transport.complete(upstream, key, call.body)
+
+    async def _count(self, client: Client, dialect: Dialect, endpoint: Endpoint) -> None:
         """The upstream counts what it would be sent. Nothing is logged."""
+        request, send = await self._read(client, dialect, endpoint)
+        job = replace(await self._job(client, request), dry=True)
+        try:
+            rewrite = await self._lanes.large(self.services.rewriter, job)
+        except Refusal:
+            # Clients count their tools to learn that they have too many.
+            route = replace(job.route, shadow=True)
+            rewrite = await self._lanes.large(self.services.rewriter, replace(job, route=route))
+        own = nullcontext(Reply.of_json(200, {dialect.replies.count_key: rewrite.record.tokens_after}))
+        async with own if request.model == echo.MODEL else send(rewrite) as reply:
+            body = await reply.read()
+        if (hidden := hidden_tokens(rewrite)) and reply.status == 200 and (data := object_in(body)):
+            dialect.replies.inflate(data, hidden)
+            body = encode(data)
+        await client.answer(reply.status, reply.headers, body)
 
+    async def _pass_through(self, client: Client, dialect: Dialect) -> None:
         async def forward() -> None:
-            request, send = await self._read(client, dialect)
-            job = replace(await self._job(client, request), dry=True)
             try:
-                rewrite = await self._off_loop(self.services.rewriter, job)
-            except Refusal:
-                # Clients count their tools to learn that they have too many.
-                route = replace(job.route, shadow=True)
-                rewrite = await self._off_loop(self.services.rewriter, replace(job, route=route))
-            own = nullcontext(Reply.of_json(200, {"input_tokens": rewrite.record.tokens_after}))
-            async with own if request.model == echo.MODEL else send(rewrite) as reply:
-                body = await reply.read()
-            if (hidden := hidden_tokens(rewrite)) and reply.status == 200 and (data := object_in(body)):
-                dialect.replies.inflate(data, hidden)
-                body = encode(data)
-            await client.answer(reply.status, reply.headers, body)
+                await self._passing(client, dialect, self._routes.current())
+            except Refusal as problem:
+                if problem.code != UNBOUNDED:
+                    raise
+                await self._refuse(client, dialect, problem, streamed=False)
 
         await _answering(client, dialect, forward())
 
-    async def pass_through(self, client: Client, dialect: Dialect) -> None:
-        async def forward() -> None:
-            upstream = self._routes.current().upstream(dialect=dialect.name)
-            has_body = client.header("transfer-encoding") or int(client.header("content-length") or 0)
-            body = client.chunks() if has_body else await client.body() or None
-            async with self._transport.call(upstream, dialect, client, client.headers, body) as reply:
-                await client.start(reply.status, reply.headers)
-                async for chunk in reply.chunks:
-                    await client.write(chunk)
-            await client.write(b"", last=True)
+    async def _decoded(self, client: Client, body: bytes) -> bytes:
+        if not client.header("content-encoding"):
+            return body
+        # One at a time, since each may expand to the size limit before it can be refused.
+        async with self._expanding:
+            plain = await self._lanes.large(client.decoded, body)
+        client.claim(len(plain))
+        return plain
 
-        await _answering(client, dialect, forward())
-
-    async def _read(self, client: Client, dialect: Dialect) -> tuple[Request, Send]:
+    async def _read(self, client: Client, dialect: Dialect, endpoint: Endpoint) -> tuple[Request, Send]:
         body = await client.body()
-        plain = body
-        if client.header("content-encoding"):
-            # One at a time, since each may expand to the size limit before it can be refused.
-            async with self._expanding:
-                plain = await self._off_loop(client.decoded, body)
-            client.claim(len(plain))
-        request = (
-            dialect.parse(plain) if len(plain) <= _SMALL_BODY else await self._off_loop(dialect.parse, plain)
-        )
+        plain = await self._decoded(client, body)
+        parse = partial(_parsed, dialect, endpoint, plain)
+        request = parse() if len(plain) <= _SMALL_BODY else await self._lanes.large(parse)
 
         def send(rewrite: Rewrite) -> AbstractAsyncContextManager[Reply]:
             if request.model == echo.MODEL:
-                return nullcontext(echo.echo(dialect, rewrite.body, rewrite.record))
-            untouched = rewrite.body is request.body
-            data, stale = (body, ()) if untouched else (rewrite.body, (b"content-encoding",))
-            headers = [(k, v) for k, v in client.headers if k not in (b"content-length", *stale)]
+                received = dialect.parse(rewrite.body, request.implied)
+                return nullcontext(echo.echo(dialect, received, rewrite.record))
+            data, headers = body, [(k, v) for k, v in client.headers if k != b"content-length"]
+            if rewrite.body is not request.body:
+                data = dialect.count_body(plain, rewrite.body) if endpoint.action == "count" else rewrite.body
+                headers = [(k, v) for k, v in headers if k != b"content-encoding"]
+            if rewrite.record.parent:
+                # A call of the proxy's own must not be taken for a repeat of the client's.
+                headers = [(k, v) for k, v in headers if not k.endswith(b"idempotency-key")]
             headers.append((b"content-length", b"%d" % len(data)))
             return self._transport.call(rewrite.job.route.upstream, dialect, client, headers, data)
 
@@ -149,20 +179,28 @@ class Proxy:
     async def _job(self, client: Client, request: Request) -> Job:
         routes = self._routes.current()
         route = _route(client, routes, request)
+        if summariser := None if route.policy.brief.enabled else routes.config.memory.summaries:
+            brief = structs.replace(route.policy.brief, enabled=True, max_tokens=summariser.max_tokens)
+            route = replace(route, policy=structs.replace(route.policy, brief=brief))
         job = Job(
             request,
             route,
             client.caller(routes.config.server.identity_header),
             sees_reply=True,
+            keys=masking.current().keys,
             memory=_remembering(client, routes),
-            summarises=routes.config.memory.summaries is not None and not route.shadow,
+            summariser=summariser,
         )
+        if request.on_server:
+            job = await self._lanes.large(self.services.rewriter.chains.filled_in, job)
+            client.claim(max(0, len(job.request.body) - len(request.body)))
+            request = job.request
         size, limit = len(request.body), routes.config.server.overflow_megabytes * 2**20
         if size > limit and route.policy.enabled and not route.shadow and not job.wants_summary:
             replies = self.services.rewriter.dialects[request.dialect].replies
             raise replies.overflow(request.tokens, int(request.tokens * 0.9 * limit / size))
         if job.is_governed and route.policy.withholds and not request.has_one_reply:
-            name = "background" if request.options.get("background") else "n"
+            name = request.unreadable
             raise Refusal(
                 f"This policy checks each reply, which it cannot do with '{name}'.", name, "unsupported"
             )
@@ -171,16 +209,18 @@ class Proxy:
             job = replace(job, route=replace(route, window=window)) if window else job
         return job
 
-    async def _refuse(self, client: Client, dialect: Dialect, problem: Refusal, *, streamed: bool) -> None:
-        record, recorder, replies = (
-            bare_record("refused", dialect.name),
-            self.services.recorder,
-            dialect.replies,
-        )
+    async def _refuse(
+        self, client: Client, dialect: Dialect, problem: Refusal, job: Job | None = None, *, streamed: bool
+    ) -> None:
+        if job:
+            transaction = await self._lanes.large(self.services.rewriter.refused, job)
+        else:
+            caller = client.caller(self._routes.current().config.server.identity_header)
+            transaction = Transaction(caller, bare_record("refused", dialect.name))
+        record, recorder, replies = transaction.record, self.services.recorder, dialect.replies
         record.status, record.error = problem.status, printable(problem.message)
-        caller = client.caller(self._routes.current().config.server.identity_header)
         self.services.ended(record, client)
-        await recorder.written(recorder.save(Transaction(caller, record)))
+        await recorder.written(recorder.save(transaction))
         if streamed and replies.streams_error(problem):
             headers = [(b"content-type", b"text/event-stream"), *headers_of(record)]
             await client.answer(200, headers, replies.error_event(problem))
@@ -188,17 +228,13 @@ class Proxy:
             await client.answer_json(problem.status, headers_of(record), replies.error(problem))
 
 
-Handler = Callable[[Proxy, Client, Dialect], Awaitable[None]]
-
-ENDPOINTS: dict[str, tuple[Handler, str]] = {
-    "/chat/completions": (Proxy.rewrite, "chat"),
-    "/messages": (Proxy.rewrite, "messages"),
-    "/messages/count_tokens": (Proxy.count, "messages"),
-    "/responses": (Proxy.rewrite, "responses"),
-    "/responses/compact": (Proxy.compact, "responses"),
-    "/responses/input_tokens": (Proxy.count, "responses"),
-}
-"""What a POST below /v1 is, and in which dialect. All else passes through."""
+def _parsed(dialect: Dialect, endpoint: Endpoint, body: bytes) -> Request:
+    request = dialect.parse(
+        dialect.prompt_to_count(body) if endpoint.action == "count" else body, endpoint.implied
+    )
+    if dialect.needs_model and "model" not in request.options:
+        raise Refusal("Missing required parameter: 'model'.", "model", "missing_required_parameter")
+    return replace(request, compacts=True) if endpoint.action == "compact" else request
 
 
 async def _answering(client: Client, dialect: Dialect, work: Coroutine[Any, Any, None]) -> None:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import threading
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from functools import partial
 from math import inf
 
 from msgspec import Struct, structs
 
-from graticule.engine import memory
 from graticule.engine.job import Rewrite
 from graticule.engine.journal import Journal
+from graticule.engine.memory import scopes as memory
 from graticule.settings.schema import Config
-from graticule.store.records import Record, StoreError, Transaction
+from graticule.store.records import Claim, Record, StoreError, Transaction
 from graticule.store.store import Store
 
 log = logging.getLogger("graticule")
@@ -25,6 +27,7 @@ Entries = Mapping[bytes, Struct]
 _BACKLOG_BYTES, _WRITE_BYTES = 200_000_000, 20_000
 """What the writes in the queue may hold on to, and what each counts for besides its request's body."""
 _WAIT_SECONDS = 3
+_RIGHT_OF_WAY_SECONDS = 0.5
 _AGE_CHECK_SECONDS = 3600
 _QUIET_SECONDS = 10
 
@@ -41,20 +44,23 @@ class Recorder:
         )
         self._upkeep: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1, "graticule-store")
-        self._backlog = 0
+        self._closed = threading.Event()
+        self._queued = self._done = 0
+        """In bytes, so far. Each is counted by one thread."""
         self._busy_since: float | None = None
         self._losses, self._reported = 0, -inf
 
     def close(self) -> None:
+        self._closed.set()
         if self._upkeep:
             self._upkeep.cancel()
         self._thread.shutdown()
 
-    def save(self, transaction: Transaction) -> asyncio.Future[bool]:
+    def save(self, transaction: Transaction) -> Future[bool]:
         size = len(transaction.original.data) if transaction.original else 0
         return self._submit(lambda store: store.save(transaction), transaction.journal, size)
 
-    def save_rewrite(self, rewrite: Rewrite) -> asyncio.Future[bool]:
+    def save_rewrite(self, rewrite: Rewrite) -> Future[bool]:
         job = rewrite.job
 
         def remember(store: Store, scope_name: str) -> None:
@@ -66,15 +72,31 @@ class Recorder:
             self._submit(partial(remember, scope_name=job.memory.scope))
         return self.save(rewrite.transaction)
 
-    def finish(self, record: Record, entries: Entries) -> asyncio.Future[bool]:
+    def finish(
+        self, record: Record, entries: Entries, reply: Callable[[], bytes | None] = lambda: None
+    ) -> Future[bool]:
+        """The `reply` is put together on the writing thread, and only if text is kept."""
         self._journal.remember(entries)
-        return self._submit(partial(Store.finish, record=structs.replace(record), journal=entries), entries)
+        record = structs.replace(record)
+        return self._submit(lambda s: s.finish(record, entries, reply() if s.keeps_text else None), entries)
 
-    def note(self, record: Record, entries: Entries) -> asyncio.Future[bool]:
+    async def claim(self, key: bytes, record: Record) -> bool:
+        """True for only the first request to ask, among all replicas. False while the store is out of order."""
+        if self._store:
+            try:
+                return await asyncio.to_thread(self._store.claim, key, record)
+            except StoreError:
+                return False
+        is_first = self._journal.memory.get(key) is None
+        if is_first:
+            self._journal.remember({key: Claim(record.id)})
+        return is_first
+
+    def note(self, record: Record, entries: Entries) -> Future[bool]:
         self._journal.remember(entries)
         return self._submit(partial(Store.note, record=record, journal=entries), entries)
 
-    async def written(self, write: asyncio.Future[bool]) -> bool:
+    async def written(self, write: Future[bool]) -> bool:
         """Waits briefly, so that a client which has its answer can count on its record.
 
         Behind a write that is stuck nobody waits, or every request would be slow for as long as that lasts.
@@ -82,8 +104,14 @@ class Recorder:
         since = self._busy_since
         is_stuck = since is not None and time.monotonic() - since > _WAIT_SECONDS
         if not (write.done() or is_stuck):
-            await asyncio.wait([write], timeout=_WAIT_SECONDS)
+            await asyncio.wait([asyncio.wrap_future(write)], timeout=_WAIT_SECONDS)
         return write.done() and write.result()
+
+    def give_way(self) -> None:
+        """Sleeps through the write in progress. Beside a busy thread, each of its many calls waits for the GIL."""
+        if since := self._busy_since:
+            while self._busy_since == since and time.monotonic() - since < _RIGHT_OF_WAY_SECONDS:
+                time.sleep(0.002)
 
     def start_upkeep(self) -> None:
         """From now on and in the background: retention, and the tidying of long-term memory."""
@@ -105,8 +133,12 @@ class Recorder:
         """By size, and given the time by age too."""
         limits = self._config.store
         try:
-            before = now - limits.max_age_days * 86_400 if now else 0
-            store.expire(before=before, max_bytes=int(limits.max_megabytes * 1e6))
+            before, max_bytes = (
+                now - limits.max_age_days * 86_400 if now else 0,
+                int(limits.max_megabytes * 1e6),
+            )
+            if now or store.size() > max_bytes:
+                store.expire(before=before, max_bytes=max_bytes, is_cancelled=self._closed.is_set)
             if now:
                 memory.tidy(store, now, self._config.memory.cycle_days)
         except StoreError as error:
@@ -116,20 +148,19 @@ class Recorder:
 
     def _submit(
         self, write: Callable[[Store], object], entries: Entries | None = None, size: int = 0
-    ) -> asyncio.Future[bool]:
-        loop = asyncio.get_running_loop()
-        if self._store is None or self._backlog >= _BACKLOG_BYTES:
+    ) -> Future[bool]:
+        if self._store is None or self._queued - self._done >= _BACKLOG_BYTES:
             if self._store:
                 self._lost("it is too far behind")
-            future = loop.create_future()
+            future = Future[bool]()
             future.set_result(self._store is None)
             return future
-        self._backlog += size + _WRITE_BYTES
-        future = loop.run_in_executor(self._thread, self._attempt, partial(write, self._store), entries or {})
-        future.add_done_callback(partial(self._done, size + _WRITE_BYTES))
-        return future
+        self._queued += size + _WRITE_BYTES
+        # The context holds the request's credentials, which the store is to leave out.
+        attempt = partial(self._attempt, partial(write, self._store), entries or {}, size + _WRITE_BYTES)
+        return self._thread.submit(copy_context().run, attempt)
 
-    def _attempt(self, write: Callable[[], object], entries: Entries) -> bool:
+    def _attempt(self, write: Callable[[], object], entries: Entries, size: int) -> bool:
         self._busy_since = time.monotonic()
         try:
             write()
@@ -137,7 +168,7 @@ class Recorder:
             self._lost(error)
             return False
         finally:
-            self._busy_since = None
+            self._busy_since, self._done = None, self._done + size
         self._journal.stored(entries)
         if self._losses:
             log.warning("the store works again; %d writes were lost", self._losses)
@@ -152,6 +183,3 @@ class Recorder:
             log.error(
                 "the store failed, and a record may be lost (%d writes so far): %s", self._losses, cause
             )
-
-    def _done(self, size: int, _: object) -> None:
-        self._backlog -= size

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
@@ -14,8 +15,8 @@ from starlette.requests import ClientDisconnect
 
 from graticule.engine.job import Rewrite
 from graticule.engine.rewriter import Rewriter
+from graticule.engine.rounds.splices import alias_for, server_conversation
 from graticule.engine.rows import printable
-from graticule.engine.splices import alias_for, server_conversation
 from graticule.server.client import Client, Headers
 from graticule.server.recorder import Recorder
 from graticule.server.streams import broken, whole_events
@@ -25,11 +26,14 @@ from graticule.store.records import Record
 from graticule.wire.citations import renumber
 from graticule.wire.complaints import complaint_in
 from graticule.wire.document import Refusal, encode, object_in
+from graticule.wire.meter import Meter
+from graticule.wire.replies import Replies
 from graticule.wire.request import Json
-from graticule.wire.sse import Event, events_in
+from graticule.wire.sse import ServerEvent, events_in
 
 T = TypeVar("T")
 Send = Callable[[Rewrite], AbstractAsyncContextManager[Reply]]
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, RecursionError, Refusal)
 _CLIENT_CLOSED = 499
 
 
@@ -71,7 +75,11 @@ class Relay:
         self._saved = self._services.recorder.save_rewrite(rewrite)
         self._began = time.perf_counter()
         self._usage: Json = {}
+        self._meter = Meter(self._replies)
         self._journal: dict[bytes, Struct] = {}
+        self._body: bytes | None = None
+        self._events: list[bytes] = []
+        """The reply, for the log: whole, or as it was streamed."""
         self._finished = False
 
     async def run(self) -> None:
@@ -105,6 +113,7 @@ class Relay:
         message = error_message(object_in(body)) or f"The upstream answered {reply.status}."
         if self._client.started:
             raise Refusal(message, None, "upstream_error", reply.status)
+        self._body = body
         await self._finish(reply.status, message)
         await self._answer(reply, body)
 
@@ -113,25 +122,27 @@ class Relay:
             raise Refusal(
                 "The upstream answered a streamed request without a stream.", None, "upstream_error", 502
             )
-        data = object_in(body)
+        self._body, data = body, object_in(body)
         body = encode(data) if self._read(data) else body
         await self._finish(reply.status)
         await self._answer(reply, body)
 
     async def _stream(self, reply: Reply) -> None:
-        opening, reopening, last_event = True, self._opened, self._replies.last_event
+        opening, reopening = True, self._opened
+        usage_sign, last_event = self._replies.usage_sign, self._replies.last_event
         await self._start(reply)
         async for whole in whole_events(reply, self._patience):
+            self._events.append(whole)
             # Most events are passed on unread, if they at least end as an object does.
-            unusual = (
-                b'_tokens"' in whole or b'"error"' in whole or last_event in whole or whole[-3:] != b"}\n\n"
-            )
+            is_marked = usage_sign in whole or b'"error"' in whole or last_event in whole
+            unusual = is_marked or not whole.endswith((b"}\n\n", b"}\r\n\r\n"))
             cites = self._rewrite.numbering and b'"cited_text"' in whole
-            if not (unusual or cites or opening or reopening or self._reads_all):
+            hosted = b'_tool_use"' in whole
+            if not (unusual or cites or hosted or opening or reopening or self._reads_all):
                 await self._client.write(whole)
                 continue
             for event in events_in(whole):
-                data = object_in(event.data)
+                data = object_in(event.payload)
                 if not data and event.is_damaged:
                     raise broken("holds an event that is cut short or malformed")
                 if error := error_of(data):
@@ -145,16 +156,26 @@ class Relay:
         await self._finish(reply.status)
         await self._end(b"")
 
-    async def _seen(self, event: Event, data: Json, status: int) -> bytes:
+    async def _seen(self, event: ServerEvent, data: Json, status: int) -> bytes:
         changed = self._read(data)
-        if self._replies.last_event in (event.data, str(data.get("type")).encode(errors="replace")):
-            # SDKs hang up as soon as they have read this.
+        if self._replies.ends(event, data):
             await self._finish(status)
         return self._replies.encode([data]) if changed else event.raw
 
     def _read(self, data: Json) -> bool:
         """Takes in a reply or an event, and says whether it was changed."""
-        return self._note_usage(data) | self._rename(data) | renumber(data, self._rewrite.numbering)
+        self._meter.see(data)
+        reply = data.get("response", data)
+        actual = dict(reply) if isinstance(reply, dict) else {}
+        changed = self._note_usage(data) | self._rename(data) | renumber(data, self._rewrite.numbering)
+        self._keep(actual, actual)
+        return changed
+
+    def _keep(self, seen: Json, actual: Json) -> None:
+        """What the client's next request may point at. Of a malformed reply nothing is kept."""
+        told = {**seen, "id": self._told_id} if self._told_id else seen
+        with suppress(*MALFORMED):
+            self._journal |= self._services.rewriter.chains.kept(self._rewrite, told, actual)
 
     def _rename(self, data: Json) -> bool:
         """A Responses stream must keep its first id, whichever call is behind it by now."""
@@ -197,10 +218,14 @@ class Relay:
 
     async def _headers(self) -> Headers:
         stored = await self._services.recorder.written(self._saved) and not self._rewrite.store_problem
-        failed = ["pipeline"] * (self._record.action == "fallback") + ["store"] * (not stored)
-        return headers_of(self._record) + [(b"x-graticule-fallback", ", ".join(failed).encode())] * bool(
-            failed
-        )
+        headers, failed = headers_of(self._record), []
+        if self._record.action == "fallback":
+            failed.append("pipeline")
+        if not stored:
+            failed.append("store")
+        if failed:
+            headers.append((b"x-graticule-fallback", ", ".join(failed).encode()))
+        return headers
 
     async def _finish(self, status: int, error: str | None = None) -> None:
         if self._finished:
@@ -215,11 +240,27 @@ class Relay:
             self._journal |= alias_for(self._rewrite.job, held_as, None, self._owed)
         if usage := self._replies.usage(self._usage):
             record.usage = usage._asdict()
-            # A provider that ran tools of its own has read the prompt several times over.
-            if not any((self._usage.get("server_tool_use") or {}).values()):
-                self._journal |= self._services.rewriter.learn(self._rewrite, usage.prompt)
+            self._journal |= self._services.rewriter.learn(
+                self._rewrite, self._meter.reading(self._usage, usage)
+            )
         self._services.ended(record, self._client)
-        await self._services.recorder.written(self._services.recorder.finish(record, self._journal))
+        recorder, options = self._services.recorder, self._rewrite.job.request.options
+        reply = partial(assembled, self._replies, options, self._body, b"".join(self._events))
+        await recorder.written(recorder.finish(record, self._journal, reply))
+
+
+def assembled(replies: Replies, options: Json, body: bytes | None, events: bytes) -> bytes | None:
+    """Of a stream that is malformed or cut short, nothing."""
+    if body or not events:
+        return body
+    reader, done = replies.stream(options), False
+    with suppress(*MALFORMED):
+        for event in events_in(events):
+            done |= event.data.strip() == b"[DONE]"
+            if data := object_in(event.data):
+                reader.feed(data)
+        return encode(whole) if (whole := reader.take(done=done)) else None
+    return None
 
 
 def hidden_tokens(rewrite: Rewrite) -> int:
@@ -247,6 +288,7 @@ def headers_of(record: Record) -> Headers:
         "tokens-before": record.tokens_before,
         "tokens-after": record.tokens_before if record.shadow else record.tokens_after,
         **({"thinking": "dropped"} if any(event.kind == "thinking" for event in record.events) else {}),
+        **({"unbounded": record.unbounded} if record.unbounded else {}),
         **({"shadow-tokens": record.tokens_after} if record.shadow else {}),
     }
     return [(f"x-graticule-{name}".encode(), str(value).encode()) for name, value in values.items()]

@@ -10,6 +10,7 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 
+from graticule.server.accounts import Accounts
 from graticule.server.client import Client
 from graticule.settings.yaml import SettingsError
 from graticule.store.records import Record
@@ -29,7 +30,10 @@ _LOGGED = (
     "tokens_after",
     "usage",
     "timings_ms",
+    "signs",
+    "unbounded",
 )
+_PROVIDERS = {"messages": "anthropic", "gemini": "gcp.gemini"}
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
 
 
@@ -51,16 +55,15 @@ class JsonLines(logging.Formatter):
 
 
 class Metrics:
-    """No label takes a value that a client chooses, so their number is bounded."""
+    """The number of series is bounded, whatever clients send."""
 
     def __init__(self) -> None:
         self._registry = own = CollectorRegistry()
         self._requests = Counter(
             "graticule_requests", "Requests answered.", ("dialect", "action", "status"), registry=own
         )
-        self._tokens = Counter(
-            "graticule_tokens", "Prompt tokens before and after the rewrite.", ("side",), registry=own
-        )
+        self._accounts = Accounts(own)
+        self._briefs = Counter("graticule_briefs", "Briefs that the proxy asked for.", registry=own)
         self._usage = Counter(
             "graticule_upstream_tokens", "Tokens that upstreams reported.", ("kind",), registry=own
         )
@@ -77,12 +80,13 @@ class Metrics:
         self.store_failures = Counter("graticule_store_failures", "Writes that were lost.", registry=own)
 
     def __call__(self, record: Record, _: Client) -> None:
-        if record.parent:
+        if record.action == "brief":
+            self._briefs.inc()
+        elif record.parent:
             self._rounds.inc()
         else:
             self._requests.labels(record.dialect, record.action, record.status).inc()
-            self._tokens.labels("before").inc(record.tokens_before)
-        self._tokens.labels("after").inc(record.tokens_before if record.shadow else record.tokens_after)
+        self._accounts.add(record)
         for kind, count in (record.usage or {}).items():
             self._usage.labels(kind).inc(count)
         for phase, timing in (("rewrite", "total"), ("upstream", "upstream")):
@@ -117,12 +121,14 @@ class Spans:
         usage, failed = record.usage or {}, (record.status or 0) >= 400
         attributes: dict[str, Any] = {
             "gen_ai.operation.name": "chat",
-            "gen_ai.provider.name": "anthropic" if record.dialect == "messages" else "openai",
+            "gen_ai.provider.name": _PROVIDERS.get(record.dialect, "openai"),
             "gen_ai.request.model": record.model,
             "gen_ai.conversation.id": record.conversation,
             "gen_ai.usage.input_tokens": usage.get("prompt"),
             "gen_ai.usage.output_tokens": usage.get("completion"),
             "gen_ai.usage.cache_read.input_tokens": usage.get("cached"),
+            "gen_ai.usage.cache_write.input_tokens": usage.get("cache_written"),
+            # Its earlier name, which dashboards may still use.
             "gen_ai.usage.cache_creation.input_tokens": usage.get("cache_written"),
             "error.type": str(record.status) if failed else None,
             **{

@@ -1,4 +1,7 @@
-"""Several server processes on one listening socket."""
+"""Several server processes on one listening socket.
+
+Uvicorn's supervisor leaves its workers running when it is killed, and waits without limit for them to drain.
+"""
 
 from __future__ import annotations
 

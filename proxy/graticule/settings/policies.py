@@ -50,12 +50,12 @@ class Policies:
         hint = suggestion(reference, self.names()) or f"; there are {', '.join(self.names())}"
         raise LookupError(f"no policy is named `{reference}`{hint}")
 
-    def load(self, path: Path) -> Policy:
-        return msgspec.convert(self._values(path, ()), Policy)
+    def load(self, path: Path, text: str | None = None) -> Policy:
+        return msgspec.convert(self._values(path, (), text), Policy)
 
-    def _values(self, path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+    def _values(self, path: Path, children: tuple[Path, ...], text: str | None = None) -> dict[str, Any]:
         self._watch(path)
-        document = Document(path, PolicyFile)
+        document = Document(path, PolicyFile, text)
         values = dict(document.values)
         for index, plugin in enumerate(values.get("stages", ())):
             try:

@@ -16,12 +16,9 @@ from graticule.core.policy import Budget, Policy
 from graticule.settings.policies import NAME, Policies
 from graticule.settings.schema import Config, ModelSettings, UpstreamSettings
 from graticule.settings.yaml import Document, SettingsError, suggestion, whole_number
+from graticule.wire import DIALECTS
 
-PROVIDERS = {
-    "chat": "https://api.openai.com/v1",
-    "responses": "https://api.openai.com/v1",
-    "messages": "https://api.anthropic.com/v1",
-}
+PROVIDERS = {name: dialect.default_url for name, dialect in DIALECTS.items()}
 _MIN_BUDGET = 256
 Stamp = tuple[int, int, int] | None
 
@@ -37,6 +34,8 @@ class Flags:
     shadow: bool = False
     providers: tuple[tuple[str, str], ...] = ()
     """By dialect, where requests go if nothing else says so."""
+    policy_text: str | None = None
+    """The YAML of a policy that a program gave. `policy` is then only its name."""
 
 
 @dataclass(frozen=True)
@@ -94,8 +93,9 @@ class Routes:
             self._watch(self._folder / "policies")
             self._document = Document(flags.config, Config)
         self.config = msgspec.convert(self._document.values if self._document else {}, Config)
-        self._library = Policies(self._folder / "policies" if flags.config else None, self._watch)
+        self.library = Policies(self._folder / "policies" if flags.config else None, self._watch)
         self._policies: dict[str, Policy] = {}
+        self._files: dict[str, Path] = {}
 
         for name, upstream in self.config.upstreams.items():
             self._check_upstream(f"upstreams.{name}", upstream)
@@ -109,7 +109,9 @@ class Routes:
                 self._load(settings.policy, self._folder, f"{key}policy")
         if flags.upstream:
             self._check_upstream("--upstream", self._upstream(flags.upstream))
-        if flags.policy:
+        if flags.policy and flags.policy_text:
+            self._keep(flags.policy, self.library.load(Path(flags.policy), flags.policy_text))
+        elif flags.policy:
             self._load(flags.policy, Path(), "--policy")
 
     @property
@@ -168,6 +170,21 @@ class Routes:
             ratio=own.ratio,
         )
 
+    def file_of(self, policy: str) -> Path | None:
+        """Of a policy that is in use, or that a request could name."""
+        if policy not in self._files and policy in self.library.names():
+            return self.library.find(policy, self._folder)
+        return self._files.get(policy)
+
+    def budget_set_by(self, model: str) -> str | None:
+        """What outranks the budget of any policy, for this model."""
+        settings = {
+            "`--budget`": self.flags.budget,
+            "`budget` under `models` in config.yaml": self._model(model).budget,
+            "`budget` in config.yaml": self.config.budget,
+        }
+        return next((name for name, budget in settings.items() if budget), None)
+
     def _watch(self, path: Path) -> None:
         self._stamps.setdefault(path, stamp(path))
 
@@ -193,18 +210,21 @@ class Routes:
 
     def _load(self, reference: str, base: Path, key: str) -> Policy:
         try:
-            path = self._library.find(reference, base)
+            path = self.library.find(reference, base)
         except LookupError as error:
             raise self._error(key, str(error)) from None
         if not path.is_file():
             self._watch(path)
             raise self._error(key, f"there is no file {path}")
-        policy = self._library.load(path)
+        self._files[reference] = path
+        return self._keep(reference, self.library.load(path))
+
+    def _keep(self, reference: str, policy: Policy) -> Policy:
         self._policies[reference] = replace(policy, rules=(*self.config.rules, *policy.rules))
         return self._policies[reference]
 
     def keep_policies_of(self, older: Routes) -> None:
         """Read the policies that only headers have named too, so that a bad edit is caught for them."""
         for name in older._policies.keys() - self._policies.keys():
-            if NAME.fullmatch(name) and name in self._library.names():
+            if NAME.fullmatch(name) and name in self.library.names():
                 self._load(name, self._folder, "")

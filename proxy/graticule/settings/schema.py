@@ -45,6 +45,9 @@ class ServerSettings(Settings, frozen=True):
     overflow_megabytes: Annotated[
         Positive, doc("A larger request gets the provider's overflow error, so that the client compacts.")
     ] = 60
+    unbounded: Annotated[
+        Literal["forward", "refuse"], doc("What becomes of a call to a model that cannot be bounded.")
+    ] = "forward"
     identity_header: Annotated[
         str | None, doc("A header that names the caller, for clients whose credential rotates.")
     ] = None
@@ -89,8 +92,8 @@ class SummarySettings(Settings, frozen=True):
     model: Annotated[
         str, doc("The model that writes them, over Chat Completions. A plain string stands for this.")
     ]
-    max_tokens: Annotated[Annotated[int, Meta(ge=20)], doc("The largest summary.")] = 250
-    input_tokens: Annotated[Annotated[int, Meta(ge=200)], doc("The most of a stretch that it is shown.")] = (
+    max_tokens: Annotated[Annotated[int, Meta(ge=20)], doc("The largest brief. A longer one is cut.")] = 2500
+    input_tokens: Annotated[Annotated[int, Meta(ge=200)], doc("The most of the view that it is shown.")] = (
         16_000
     )
 
@@ -98,7 +101,7 @@ class SummarySettings(Settings, frozen=True):
 class LongTermSettings(Settings, frozen=True):
     cycle_days: Annotated[Positive, doc("Each cycle without use multiplies a fact's weight by 0.618.")] = 14
     summaries: Annotated[
-        SummarySettings | None, doc("Have a model summarise what each collection archives.")
+        SummarySettings | None, doc("Have this model write the briefs, under any policy that has none.")
     ] = None
 
 

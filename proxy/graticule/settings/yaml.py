@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import msgspec
@@ -57,6 +57,23 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"; did you mean `{close[0]}`?" if close else ""
 
 
+def as_text(settings: Mapping[str, Any]) -> str:
+    """Settings from a program, on one line, to be read and checked as a file is."""
+    try:
+        plain = msgspec.to_builtins(settings, enc_hook=_plain)
+    except (TypeError, RecursionError) as error:
+        raise SettingsError(f"settings may hold only what YAML can: {error}") from None
+    return yaml.safe_dump(plain, default_flow_style=True, sort_keys=False, width=MAX_BYTES)
+
+
+def _plain(value: Any) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, PurePath):
+        return str(value)
+    raise TypeError(f"not a {type(value).__name__}")
+
+
 def top_level_keys(path: Path) -> set[str]:
     """A glance, which works even where the file is not valid YAML."""
     return set(re.findall(r"""(?m)^[{ ]?["']?(\w+)["']? *:""", _text(path)))
@@ -65,12 +82,13 @@ def top_level_keys(path: Path) -> set[str]:
 class Document:
     """The settings that one file states, as plain values, and the line of each."""
 
-    def __init__(self, path: Path, schema: type) -> None:
+    def __init__(self, path: Path, schema: type, text: str | None = None) -> None:
+        """Given the `text`, the path only names it."""
         self.path = path
         self.lines: dict[str, int] = {}
         self._root = _type_info(schema)
         self._nodes = 0
-        self.text = _text(path)
+        self.text = _text(path) if text is None else text
         try:
             node = yaml.compose(self.text, yaml.SafeLoader)
             self.values: dict[str, Any] = (

@@ -1,39 +1,31 @@
-"""Displace: puts the rules and the current goal where attention is highest, at the start and the end."""
+"""Displace: restates the rules and the current goal where attention is highest, at the end of the prompt."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import NamedTuple
 
+from graticule.core.budget import Allowance
 from graticule.core.conversation import Voice
 from graticule.core.draft import Draft
 from graticule.core.edits import Carry, Edit, Note
 from graticule.core.marks import mark
-from graticule.stages.claims import replaced_at
-from graticule.stages.classify import Requests, words_of
-from graticule.stages.standing import rules_in_force
-from graticule.stages.supplements import Supplements
-from graticule.stages.tenure import Quotes, standing_rules
+from graticule.stages.classify.context import is_question
+from graticule.stages.classify.standing import rules_in_force
+from graticule.stages.classify.words import words_of
+from graticule.stages.select.tasks import is_closing
+from graticule.stages.state import Stated, state_of
 
 _NEAR = 1500
 """What stands within this many tokens of the end needs no restating."""
 _GOAL_CHARACTERS = 400
-
-
-@dataclass(frozen=True, slots=True)
-class Stated:
-    rules: str = ""
-    """The standing rules, as the view has them."""
-    at_tokens: int | None = None
-    """The size of the view when the rules were last restated; None if that is due."""
-
-
-@dataclass(frozen=True, slots=True)
-class Preamble:
-    """The sections that open the digest, as (heading, text)."""
-
-    sections: tuple[tuple[str, str], ...] = ()
+_RESUMES = re.compile(
+    r"\b(?:back to|returning to|resuming|carrying on with|where (?:I|we) left off)\b", re.IGNORECASE
+)
+_ASIDE = 12
+"""Messages within which a model that turns back to its earlier work has served the request between."""
 
 
 class _Line(NamedTuple):
@@ -43,56 +35,43 @@ class _Line(NamedTuple):
 
 
 def displace(draft: Draft) -> Iterator[Edit]:
-    """At the start: the policy's rules, the user's words, and which request is the current one."""
-    latest = draft.carried(Requests).latest
-    said, current = [], ""
-    for quote in draft.carried(Quotes).shown:
-        line = f"[turn {draft.item(quote.position).turn}] {quote.text}"
-        if draft.policy.claims.enabled and (turn := replaced_at(draft, quote.position)):
-            line += " " + mark(f"some of this was replaced at turn {turn}")
-        if quote.position == latest:
-            current = line
-        elif draft.label(quote.position).voice is Voice.HUMAN:
-            said.append(line)
-    sections = (
-        ("Standing rules", standing_rules(draft)),
-        (
-            "Past messages from the user (their rules and facts still hold)",
-            "\n".join(said),
-        ),
-        *draft.carried(Supplements).sections(trusted=True),
-        ("The user's latest message, as of this digest", current),
-    )
-    yield Carry(Preamble(tuple(section for section in sections if section[1])))
-    yield Carry(Stated(standing_rules(draft)))
+    """A new digest states the standing rules at the start, and has them due again at the end."""
+    yield _stated(draft, at_tokens=None)
+
+
+def _stated(draft: Draft, at_tokens: int | None) -> Carry:
+    return Carry(replace(state_of(draft), stated=Stated("\n".join(draft.policy.rule_lines), at_tokens)))
 
 
 def remind(draft: Draft) -> Iterator[Edit]:
     """At the end: changed standing rules at once, and a restatement after each collection and stretch."""
-    stated, settings, rules = draft.carried(Stated), draft.policy.displace, standing_rules(draft)
+    stated, settings, rules = (
+        state_of(draft).stated,
+        draft.policy.displace,
+        "\n".join(draft.policy.rule_lines),
+    )
     if draft.note_host() is None:
         return
     if rules != stated.rules:
         heading = "these standing rules replace the earlier ones" if stated.rules else "standing rules"
         text = f"{mark(heading)}\n{rules}" if rules else mark("the standing rules no longer apply")
         yield Note(text, "states the policy's rules", trusted=True)
-        yield Carry(Stated(rules, draft.view.tokens))
+        yield _stated(draft, draft.view.tokens)
         return
     since = draft.view.tokens - (stated.at_tokens or draft.view.collected_tokens)
     due = draft.collecting or (draft.view.collections > 0 and 0 < settings.every_tokens <= since)
     if settings.enabled and due:
         if text := _restatement(draft, min(settings.max_tokens, draft.room.size // 12, draft.spare // 3)):
             yield Note(text, "restates the rules and the goal", trusted=True)
-        yield Carry(Stated(rules, draft.view.tokens))
+        yield _stated(draft, draft.view.tokens)
 
 
-def _restatement(draft: Draft, allowance: int) -> str:
+def _restatement(draft: Draft, tokens: int) -> str:
     heading = mark("a reminder, added by the context proxy; the user's later words come first")
     lines: dict[str, _Line] = {}
-    allowance -= draft.count(heading)
+    allowance = Allowance(tokens - draft.count(heading), draft.count)
     for line in _reminders(draft):
-        if (tokens := draft.count(line.text) + 1) <= allowance:
-            allowance -= tokens
+        if allowance.take(line.text):
             lines[line.text] = line
         elif 0 <= line.place < draft.end:
             # An older rule must not appear without a newer one that may overrule it.
@@ -109,20 +88,39 @@ def _reminders(draft: Draft) -> Iterator[_Line]:
             break
         near.add(entry.position)
     opening = sum(draft.history[p].tokens for p in draft.visible() if draft.item(p).turn == 0)
-    if draft.view.tokens - opening - sum(quote.tokens for quote in draft.carried(Quotes).shown) <= _NEAR:
+    if draft.view.tokens - opening - sum(quote.tokens for quote in state_of(draft).quotes.shown) <= _NEAR:
         return
     rules = draft.policy.rules
     yield from (_Line(n - len(rules), f"Rule: {rule.text}") for n, rule in enumerate(rules))
-    requests = draft.carried(Requests)
-    if requests.latest is not None and requests.latest not in near:
-        text = words_of(draft.history[requests.latest])
-        if 0 < len(text) <= _GOAL_CHARACTERS:
-            yield _Line(draft.end, f"Latest request: {text}")
-        elif text:
-            start = " ".join(text[: _GOAL_CHARACTERS // 2].split())
-            yield _Line(draft.end, f"Latest request, given in full above: {start} …")
-        near.add(requests.latest)
-    places = {*draft.visible(), *(quote.position for quote in draft.carried(Quotes).kept)}
+    requests = state_of(draft).requests
+    places = {*draft.visible(), *(quote.position for quote in state_of(draft).quotes.kept)}
+    # What may be a correction of the user's is never restated, but it does cast doubt on what came before it.
+    doubts = {p for p in places if draft.label(p).voice is Voice.DOUBTFUL and draft.label(p).words}
+    latest = requests.latest
+    is_due = latest is not None and latest not in near and max(doubts, default=0) <= latest
+    if latest is not None and is_due and _is_in_hand(draft, latest) and (text := words_of(draft, latest)):
+        if len(text) > _GOAL_CHARACTERS:
+            text = f"{' '.join(text[: _GOAL_CHARACTERS // 2].split())} … (given in full above)"
+        yield _Line(draft.end, f"Since turn {draft.item(latest).turn} you have been working on: {text}")
+        near.add(latest)
     said = [p for p in places if draft.label(p).voice is Voice.HUMAN and p != requests.first]
-    for position, rule in rules_in_force(draft, said, skipped=near):
+    for position, rule in rules_in_force(draft, [*said, *doubts], skipped=near | doubts):
         yield _Line(position, f"Rule (turn {draft.item(position).turn}): {rule}")
+
+
+def _is_in_hand(draft: Draft, request: int) -> bool:
+    """Restating a request that has been served invites the model to do it again."""
+    since = range(request + 1, draft.end)
+    resumed = any(
+        _RESUMES.search(draft.history[p].text, 0, 600)
+        for p in since[:_ASIDE]
+        if draft.label(p).voice is Voice.MODEL
+    )
+    # A question that breaks in is answered along the way, with no reply of its own.
+    is_aside = len(since) > _ASIDE and _breaks_in(draft, request) and is_question(words_of(draft, request))
+    return not resumed and not is_aside and not any(is_closing(draft, position) for position in since)
+
+
+def _breaks_in(draft: Draft, request: int) -> bool:
+    last = next((p for p in reversed(range(request)) if draft.label(p).voice is Voice.MODEL), None)
+    return last is not None and bool(draft.history[last].calls) and not is_closing(draft, last)

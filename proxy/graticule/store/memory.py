@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
+from graticule.store import masking
 from graticule.store.audit import Audit
 from graticule.store.backends import Connection
 
@@ -55,6 +56,7 @@ class Scope:
 
     def add(self, memory: Memory) -> Memory:
         """The same text again is the entry that is already there."""
+        memory = structs.replace(memory, text=masking.current().text(memory.text))
         known = self._db.execute(
             f"SELECT {_COLUMNS} {_OWN} AND type = ? AND text = ?", (*self._key, memory.type, memory.text)
         )
@@ -73,7 +75,7 @@ class Scope:
             f"INSERT INTO memories (caller, scope, {_COLUMNS}) VALUES ({', '.join('?' * len(values))})",
             values,
         )
-        self._audit.written(self._db, "anchor", [memory.id] * (memory.type == "anchor"))
+        self._audit.written(self._db, "anchor", [memory.id] if memory.type == "anchor" else [])
         return memory
 
     def delete(self, ids: Sequence[str]) -> int:

@@ -64,7 +64,32 @@ _POSTGRESQL = [
     "CREATE INDEX message_words ON messages USING gin (words_of(text))",
 ]
 
-MIGRATIONS = [Step(_TABLES, {"sqlite": _SQLITE, "postgresql": _POSTGRESQL})]
+_FIGURES = (
+    "cache_seconds", "cache_expired", "brief_output",
+    "rereads", "repeated_calls", "recalls", "dropped", "guessed_windows", "unbounded_requests",
+)  # fmt: skip
+_FORMAT_2 = [
+    *(f"ALTER TABLE requests ADD COLUMN {name} BIGINT NOT NULL DEFAULT 0" for name in _FIGURES),
+    "ALTER TABLE requests ADD COLUMN forked_from {text}",
+    "CREATE INDEX requests_by_fork ON requests (forked_from) WHERE forked_from IS NOT NULL",
+    "CREATE INDEX journal_by_use ON journal (used)",
+    """CREATE TABLE refs (
+        caller {text} NOT NULL, key {bytes} NOT NULL, kind SMALLINT NOT NULL, holders BIGINT NOT NULL,
+        is_read SMALLINT NOT NULL, PRIMARY KEY (caller, key)) {clustered}""",
+    # Retention does the counting later. Listing every blob now lets it find those that a retry left behind.
+    "INSERT INTO refs SELECT caller, key, 0, 0, 0 FROM blobs ORDER BY caller, key",
+    "CREATE INDEX refs_unheld ON refs (kind) WHERE holders = 0",
+    "CREATE INDEX refs_unread ON refs (kind) WHERE kind > 2 AND is_read = 0",
+    "CREATE TABLE counted (seq BIGINT NOT NULL)",
+    "CREATE TABLE recounts (caller {text} NOT NULL, manifest {bytes} NOT NULL, change BIGINT NOT NULL)",
+]
+# The word index merges a fixed number of pages within a write, so smaller pages hold the lock for less time.
+_SQLITE_2 = ["INSERT INTO message_words (message_words, rank) VALUES ('pgsz', 1000)"]
+
+MIGRATIONS = [
+    Step(_TABLES, {"sqlite": _SQLITE, "postgresql": _POSTGRESQL}),
+    Step(_FORMAT_2, {"sqlite": _SQLITE_2}),
+]
 
 
 def pending(db: Connection) -> list[Step]:

@@ -1,4 +1,7 @@
-"""A bounded set of connections, which keeps requests from queueing behind a database that hangs."""
+"""A bounded set of connections, which keeps requests from queueing behind a database that hangs.
+
+psycopg's pool serves PostgreSQL alone, and lets every request wait out its timeout during an outage.
+"""
 
 from __future__ import annotations
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any, NamedTuple
 
 import msgspec
 
-from graticule.store.records import Record
+from graticule.core.conversation import HANDLE_LENGTH
+from graticule.store import archive
+from graticule.store.records import Record, StoreError
 from graticule.store.store import Store
+from graticule.store.sums import SUMS, Sums
 
 NEWEST = 2**63 - 1
 """A sequence number after all others."""
@@ -21,6 +23,7 @@ OUTCOMES = {
     "pending": "status IS NULL",
     "shadow": "shadow = 1",
 }
+_PAGE = 5000
 _UNSETTLED = 500
 """How far back from the newest request `pulse` looks for replies that have come in."""
 
@@ -35,6 +38,7 @@ class Filter:
     """Every condition that is set must hold."""
 
     conversations: Sequence[str] = ()
+    caller: str = ""
     request: str = ""
     """This request and its inner rounds."""
     model: str = ""
@@ -49,6 +53,7 @@ class Filter:
         named = "(id LIKE ? ESCAPE '!' OR conversation LIKE ? ESCAPE '!' OR lower(model) LIKE ? ESCAPE '!')"
         conditions: tuple[tuple[object, str, Sequence[object]], ...] = (
             (self.conversations, f"conversation IN ({_marks(self.conversations)})", self.conversations),
+            (self.caller, "caller = ?", [self.caller]),
             (self.request, "(id = ? OR parent = ?)", [self.request] * 2),
             (self.model, "model = ?", [self.model]),
             (self.action, "action = ?", [self.action]),
@@ -63,83 +68,61 @@ class Filter:
         )
 
 
-class Basis(StrEnum):
-    """What is known of a request's bill."""
-
-    UNPAID = "unpaid"
-    """It failed, or has had no answer yet."""
-    SHADOW = "shadow"
-    ESTIMATED = "estimated"
-    """The upstream reported no usage."""
-    CACHED = "cached"
-    UNCACHED = "uncached"
-    """It reported usage: with caching somewhere in this conversation, or with none at all."""
-
-
-class Sums(NamedTuple):
-    """Over requests that are alike in the first five fields. Tokens are the upstream's, where it counted."""
-
-    conversation: str
-    model: str
-    action: str
-    inner: bool
-    basis: Basis
-    requests: int
-    failed: int
-    before: float
-    before_cached: float
-    after: float
-    after_cached: float
-    after_written: float
-
-
-class Span(NamedTuple):
+class ConversationSpan(NamedTuple):
     conversation: str
     first: int
     last: int
     """Sequence numbers."""
 
 
-# The upstream counts only what was forwarded, so the original is scaled by how far its count was from ours.
-_SUMS = """
-    SELECT label, model, action, is_round, basis, count(*), sum(failed),
-        sum(tokens_before * factor), sum(cached_before * factor), sum(sent), sum(sent_cached), sum(sent_written)
-    FROM (
-        SELECT {label} AS label, model, action, tokens_before, cached_before,
-            CASE WHEN parent IS NULL THEN 0 ELSE 1 END AS is_round,
-            CASE WHEN status >= 300 THEN 1 ELSE 0 END AS failed,
-            CASE WHEN status IS NULL OR status >= 300 THEN 'unpaid'
-                WHEN shadow = 1 THEN 'shadow'
-                WHEN coalesce(usage_prompt, 0) = 0 THEN 'estimated'
-                WHEN usage_cached > 0 OR conversation IN (
-                    SELECT conversation FROM requests WHERE (usage_cached > 0 OR usage_written > 0) AND {scope}
-                ) THEN 'cached'
-                ELSE 'uncached' END AS basis,
-            CASE WHEN {reported} THEN 1.0 * usage_prompt / tokens_after ELSE 1 END AS factor,
-            CASE WHEN {reported} THEN usage_prompt ELSE tokens_after END AS sent,
-            CASE WHEN {reported} THEN coalesce(usage_cached, 0) ELSE cached_after END AS sent_cached,
-            CASE WHEN {reported} THEN coalesce(usage_written, 0) ELSE 0 END AS sent_written
-        FROM requests WHERE {chosen}
-    ) AS bills
-    GROUP BY label, model, action, is_round, basis
-"""
+class Hit(NamedTuple):
+    handle: str
+    conversation: str
+
+
+def hits(store: Store, text: str) -> list[Hit]:
+    """All the archived messages that match, best first."""
+    with store.db() as db:
+        found = archive.matching(db, "key, conversation", text, NEWEST, None)
+    return [Hit(key.hex()[:HANDLE_LENGTH], conversation) for key, conversation in found]
 
 
 def sums(store: Store, chosen: Filter, *, by_conversation: bool = False) -> list[Sums]:
     # Whether an upstream caches is judged on the whole conversation, or a filter would change the prices.
     scope, where = Filter(chosen.conversations).sql(), chosen.sql()
-    query = _SUMS.format(
-        label="conversation" if by_conversation else "''",
-        reported="shadow = 0 AND usage_prompt > 0 AND tokens_after > 0",
-        scope=scope.text,
-        chosen=where.text,
+    query = SUMS.format(
+        label="conversation" if by_conversation else "''", scope=scope.text, chosen=where.text
     )
-    return [
-        Sums(label, model, action, bool(inner), Basis(basis), int(count), int(failed), *map(float, tokens))
-        for label, model, action, inner, basis, count, failed, *tokens in _fetch(
-            store, query, *scope.values, *where.values
-        )
-    ]
+    return [Sums.of_row(row) for row in _fetch(store, query, *scope.values, *where.values)]
+
+
+class Figures(msgspec.Struct):
+    """What a record holds and no column does."""
+
+    parent: str | None = None
+    usage: dict[str, int] | None = None
+    timings_ms: dict[str, float] = {}
+    unbounded: str | None = None
+
+
+def figures(store: Store) -> Iterator[Figures]:
+    """Of every request, a page at a time."""
+    query, seq = f"SELECT seq, record FROM requests WHERE seq > ? ORDER BY seq LIMIT {_PAGE}", 0
+    while rows := _fetch(store, query, seq):
+        yield from (_figures(data) for _, data in rows)
+        seq = rows[-1][0]
+
+
+def callers(store: Store) -> list[str]:
+    """Two at most, which tells whether there is only one."""
+    query = "SELECT caller FROM requests WHERE conversation <> '' UNION SELECT caller FROM memories LIMIT 2"
+    return [caller for (caller,) in _fetch(store, query)]
+
+
+def caller_of(store: Store, request_id: str) -> str:
+    for (caller,) in _fetch(store, "SELECT caller FROM requests WHERE id = ?", request_id):
+        return str(caller)
+    raise StoreError(f"request {request_id} is no longer in the log")
 
 
 def requests(store: Store, chosen: Filter, limit: int, before: int = NEWEST) -> list[tuple[int, Record]]:
@@ -159,22 +142,41 @@ def at(store: Store, numbers: Sequence[int]) -> dict[int, Record]:
     return {seq: _record(data) for seq, data in _fetch(store, query, *numbers)} if numbers else {}
 
 
-def neighbours(store: Store, conversation: str, seq: int) -> tuple[str | None, str | None]:
-    """The ids of the requests just before and after this one."""
-    query = "SELECT id FROM requests WHERE conversation = ? AND seq {} ? ORDER BY seq {} LIMIT 1"
+def own_ids(store: Store, conversation: str, seq: int, reach: int) -> tuple[list[str], list[str]]:
+    """Of the client's own requests before this one and after it, the nearest first. Some have no conversation."""
+    query = "SELECT id FROM requests WHERE conversation = ? AND parent IS NULL AND seq {} ? ORDER BY seq {} LIMIT ?"
     earlier, later = (
-        _fetch(store, query.format(*side), conversation, seq) for side in (("<", "DESC"), (">", "ASC"))
+        [
+            name
+            for (name,) in _fetch(store, query.format(*side), conversation, seq, reach if conversation else 0)
+        ]
+        for side in (("<", "DESC"), (">", "ASC"))
     )
-    return earlier[0][0] if earlier else None, later[0][0] if later else None
+    return earlier, later
 
 
-def conversations(store: Store, chosen: Filter, limit: int, before: int = NEWEST) -> list[Span]:
+def ends(store: Store, conversation: str) -> tuple[Record, Record] | None:
+    """The client's first request and its last."""
+    query = "SELECT min(seq), max(seq) FROM requests WHERE conversation = ? AND parent IS NULL"
+    first, last = _fetch(store, query, conversation)[0]
+    found = at(store, [first, last]) if first else {}
+    return (found[first], found[last]) if first in found and last in found else None
+
+
+def turn_of(store: Store, record: Record) -> int:
+    if record.turn is not None:
+        return record.turn
+    rows = store.rows(record.id)
+    return rows[-1].turn if rows else 0
+
+
+def conversations(store: Store, chosen: Filter, limit: int, before: int = NEWEST) -> list[ConversationSpan]:
     """The most recently active first."""
     where = chosen.sql()
     query = f"""
         SELECT conversation, min(seq), max(seq) FROM requests WHERE {where.text} AND conversation <> ''
         GROUP BY conversation HAVING max(seq) < ? ORDER BY max(seq) DESC LIMIT ?"""
-    return [Span(*row) for row in _fetch(store, query, *where.values, before, limit)]
+    return [ConversationSpan(*row) for row in _fetch(store, query, *where.values, before, limit)]
 
 
 def models(store: Store) -> list[str]:
@@ -200,3 +202,4 @@ def _marks(values: Sequence[object]) -> str:
 
 
 _record = msgspec.json.Decoder(Record).decode
+_figures = msgspec.json.Decoder(Figures).decode

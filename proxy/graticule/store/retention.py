@@ -1,85 +1,113 @@
-"""Expiry. A message stays for as long as any remaining request holds it, so it expires by last use."""
+"""Removes records, and then what only they held, in steps so short that other writers hardly notice."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from math import inf
 
-import msgspec
-
-from graticule.core.conversation import HANDLE_LENGTH
+from graticule.store import references
 from graticule.store.audit import Audit
-from graticule.store.backends import Connection
-from graticule.store.blobs import Blobs, Manifest, manifests
-from graticule.store.memory import Scope
-from graticule.store.records import Row
+from graticule.store.backends import Connection, Mode, chunks, marks
+from graticule.store.references import AT_ONCE
+
+Work = Callable[[Connection], bool]
+"""Does a little, and says whether there may be more."""
+Open = Callable[[Mode], AbstractContextManager[Connection]]
+
+_STEP_SECONDS = 0.01
+_AIM = 0.9
+"""A store that is too large is brought towards this share of its limit, so that it is not soon swept again."""
+_MERGE_SHARE = 0.02
+"""Merging the word index takes reading all of it, so a sweep that frees less of the store leaves that undone."""
 
 
-def is_due(db: Connection, before: float, max_bytes: int) -> bool:
-    (oldest,) = db.execute("SELECT min(time) FROM requests").fetchone()
-    return oldest is not None and (oldest < before or db.used_bytes() > max_bytes)
+class Sweep:
+    def __init__(self, db: Open, audit: Audit, is_cancelled: Callable[[], bool] = lambda: False) -> None:
+        self._db, self._audit, self._is_cancelled = db, audit, is_cancelled
+        self.removed = self._freed = 0
 
+    def expire(self, before: float, max_bytes: int) -> None:
+        with self._db(Mode.SNAPSHOT) as db:
+            (oldest,) = db.execute("SELECT min(time) FROM requests").fetchone()
+            is_due = references.is_behind(db) or (oldest is not None and oldest < before)
+        if is_due:
+            self._remove(partial(self._oldest, before=before, enough=inf))
+        while (size := self._size()) > max_bytes:
+            with self._db(Mode.SINGLE) as db:
+                (newest,) = db.execute("SELECT coalesce(max(time), 0) FROM requests").fetchone()
+            # Half of the way, since indexes make the true gain larger than the count.
+            removed, enough = self.removed, self._freed + (size - _AIM * max_bytes) / 2
+            self._remove(partial(self._oldest, before=newest, enough=enough))
+            if self.removed == removed:
+                break
+        if self.removed:
+            if self._freed > _MERGE_SHARE * size:
+                self._merge_words()
+            with self._db(Mode.SINGLE) as db:
+                db.empty_log()
 
-def expire_some(db: Connection, audit: Audit, before: float, max_bytes: int) -> int:
-    if (used := db.used_bytes()) > max_bytes:
-        # Aim a tenth below the limit, so that the sweep does not run again at once.
-        (total,) = db.execute("SELECT count(*) FROM requests").fetchone()
-        offset = min(max(0, total - 1), int(total * min(0.5, 1 - 0.9 * max_bytes / used)) + 1)
-        row = db.execute("SELECT time FROM requests ORDER BY time LIMIT 1 OFFSET ?", (offset,)).fetchone()
-        before = max(before, row[0]) if row else before
-    if removed := _remove(db, audit, "time < ?", (before,)):
-        db.execute("DELETE FROM journal WHERE used < ?", (before,))
-    return removed
+    def forget(self, ids: Sequence[str]) -> None:
+        batches = chunks(ids, AT_ONCE)
+        self._remove(lambda db: self._delete(db, next(batches, ())))
+        self._merge_words()
 
+    def _size(self) -> int:
+        with self._db(Mode.SNAPSHOT) as db:
+            return db.used_bytes()
 
-def forget(db: Connection, audit: Audit, condition: str, values: Sequence[object]) -> int:
-    """Remove these requests, and the journal of each conversation that they were part of."""
-    db.execute(
-        f"DELETE FROM journal WHERE conversation IN (SELECT conversation FROM requests WHERE {condition})",
-        values,
-    )
-    return _remove(db, audit, condition, values)
+    def _remove(self, delete_some: Work) -> None:
+        def step(db: Connection, deadline: float) -> bool:
+            # Others may have written since the last step, and taken up what was about to be freed.
+            for count in (references.count_requests, references.count_pages):
+                while count(db):
+                    if time.monotonic() > deadline:
+                        return True
+            while (more := self._free(db) or delete_some(db)) and time.monotonic() < deadline:
+                pass
+            return more
 
+        self._in_steps(step)
 
-def forget_scope(db: Connection, audit: Audit, caller: str, name: str) -> int:
-    """The requests that drew on it and their policies go too, since they quote it."""
-    scope = Scope(db, audit, caller, name)
-    removed = scope.delete([memory.id for memory in scope.entries()])
-    removed += forget(db, audit, "caller = ? AND scope = ?", (caller, name))
-    policies = db.execute("DELETE FROM policies WHERE owner = ? RETURNING fingerprint", (f"{caller} {name}",))
-    audit.removed(db, "policy", [fingerprint for (fingerprint,) in policies.fetchall()])
-    return removed
+    def _merge_words(self) -> None:
+        with self._db(Mode.EXCLUSIVE) as db:
+            db.merge_words(begin=True)
+        self._in_steps(lambda db, _: db.merge_words(begin=False))
 
+    def _in_steps(self, step: Callable[[Connection, float], bool]) -> None:
+        while not self._is_cancelled():
+            with self._db(Mode.EXCLUSIVE) as db:
+                started = time.monotonic()
+                more = step(db, started + _STEP_SECONDS)
+                more |= db.shrink()
+            if not more:
+                return
+            # SQLite's waiting writers poll, at intervals no longer than they have waited.
+            time.sleep(max(_STEP_SECONDS, time.monotonic() - started))
 
-def _remove(db: Connection, audit: Audit, condition: str, values: Sequence[object]) -> int:
-    names = [
-        name
-        for (name,) in db.execute(f"DELETE FROM requests WHERE {condition} RETURNING id", values).fetchall()
-    ]
-    if names:
-        audit.removed(db, "request", names)
-        _sweep(db)
-    return len(names)
+    def _free(self, db: Connection) -> bool:
+        self._freed += (freed := references.free(db))
+        return freed > 0
 
+    def _oldest(self, db: Connection, before: float, enough: float) -> bool:
+        if self._freed >= enough:
+            return False
+        # Few at first, since there is no telling yet how much each holds.
+        limit = min(AT_ONCE, 1 + self.removed // AT_ONCE)
+        query = "SELECT id, time FROM requests WHERE time < ? ORDER BY time LIMIT ?"
+        if rows := db.execute(query, (before, limit)).fetchall():
+            db.execute("DELETE FROM journal WHERE used <= ?", (rows[-1][1],))
+        return self._delete(db, [name for name, _ in rows])
 
-def _sweep(db: Connection) -> None:
-    by_caller: defaultdict[str, list[Manifest]] = defaultdict(list)
-    for caller, manifest in db.execute("SELECT caller, manifest FROM requests"):
-        by_caller[caller].append(manifests.decode(manifest))
-    keys: defaultdict[str, set[bytes]] = defaultdict(set)
-    handles: defaultdict[str, set[str]] = defaultdict(set)
-    for caller, listed in by_caller.items():
-        blobs, pages = Blobs(db, caller), {page for manifest in listed for page in manifest.rows}
-        keys[caller] = pages | blobs.reachable(layout for m in listed for layout in m.layouts)
-        handles[caller] = {
-            row.handle for page in blobs.each(pages) for row in msgspec.json.decode(page, type=list[Row])
-        }
-
-    stored = db.execute("SELECT caller, key FROM blobs").fetchall()
-    unused = [(caller, key) for caller, key in stored if key not in keys[caller]]
-    db.executemany("DELETE FROM blobs WHERE caller = ? AND key = ?", unused)
-    stored = db.execute("SELECT id, caller, key FROM messages").fetchall()
-    gone = [(row,) for row, caller, key in stored if key.hex()[:HANDLE_LENGTH] not in handles[caller]]
-    db.executemany("DELETE FROM messages WHERE id = ?", gone)
-    if gone:
-        db.drop_words()
+    def _delete(self, db: Connection, ids: Sequence[str]) -> bool:
+        if not ids:
+            return False
+        query = f"DELETE FROM requests WHERE id IN ({marks(len(ids))})"
+        rows = db.execute(f"{query} RETURNING id, caller, manifest, length(record)", ids).fetchall()
+        references.change(db, [(caller, manifest, -1) for _, caller, manifest, _ in rows])
+        self._audit.removed(db, "request", [name for name, *_ in rows])
+        self.removed += len(rows)
+        self._freed += sum(len(manifest) + size for *_, manifest, size in rows)
+        return True

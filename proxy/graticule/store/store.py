@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from graticule.store import archive, migrations, retention
+from graticule.core.brief import BRIEF
+from graticule.store import archive, masking, migrations, redaction, terms
 from graticule.store.audit import Audit, checkpoint_in
 from graticule.store.backends import Backend, Connection, Mode, marks
 from graticule.store.backends.sqlite import SQLite, make_private
-from graticule.store.blobs import Blobs, Manifest, manifests
+from graticule.store.blobs import Blobs, Manifest, decompressed, manifests
+from graticule.store.masking import Origin
 from graticule.store.memory import Scope
 from graticule.store.pool import Pool
 from graticule.store.records import (
@@ -28,10 +30,12 @@ from graticule.store.records import (
     Transaction,
     Unavailable,
 )
-from graticule.store.writing import Entries, Writer, add_to_journal
+from graticule.store.retention import Sweep
+from graticule.store.writing import Entries, Writer, add_to_journal, claim
 
 T = TypeVar("T")
 _ALL = 2**63 - 1
+_NO_ORIGIN = Origin()
 
 
 class Store:
@@ -93,7 +97,7 @@ class Store:
                 raise StoreError(f"nothing has been logged in {self.backend.name}")
             is_behind = is_behind or (self._creates and self._audit.is_due(db))
         if is_behind:
-            with self._pool.session(Mode.EXCLUSIVE, urgent=urgent) as db:
+            with self._pool.session(Mode.EXCLUSIVE, urgent=False) as db:
                 migrations.migrate(db, self.backend)
                 if self._creates and self._audit.is_due(db):
                     self._audit.begin(db)
@@ -102,23 +106,19 @@ class Store:
     def save(self, transaction: Transaction) -> None:
         """A second transaction under the same id, after a retry, replaces the first."""
         if not self.keeps_text:
-            record, journal = self._loggable(transaction.record, transaction.journal)
-            transaction = replace(
-                transaction,
-                record=record,
-                journal=journal,
-                messages=(),
-                original=None,
-                rewritten=None,
-                expanded=None,
-            )
+            transaction = redaction.without_text(transaction)
+        transaction = redaction.masked(transaction, masker := masking.current())
+        record, journal = self._loggable(transaction.record, transaction.journal)
+        transaction = replace(transaction, record=record, journal=journal)
         with self.db(Mode.APPEND, urgent=True) as db:
-            self._writer.save(db, transaction)
+            self._writer.save(db, transaction, masker)
 
-    def finish(self, record: Record, journal: Entries) -> None:
-        """Store what only the reply could tell: its status, usage and duration, and what it taught."""
+    def finish(self, record: Record, journal: Entries, reply: bytes | None = None) -> None:
+        """Store what only the reply could tell: its status, usage and duration, what it taught, and itself."""
+        reply = masking.current().reply(reply) if reply and self.keeps_text else None
+        record, journal = self._loggable(record, journal)
         with self.db(Mode.APPEND, urgent=True) as db:
-            self._writer.finish(db, *self._loggable(record, journal))
+            self._writer.finish(db, record, journal, reply)
 
     def note(self, record: Record, journal: Entries) -> None:
         """Add to the journal of a request's conversation, unless that has been forgotten meanwhile."""
@@ -126,18 +126,30 @@ class Store:
             if db.execute("SELECT 1 FROM requests WHERE id = ?", (record.id,)).fetchone():
                 add_to_journal(db, *self._loggable(record, journal))
 
+    def claim(self, key: bytes, record: Record) -> bool:
+        """True for only the first to ask, in any process. The journal then has a `Claim` under this key."""
+        with self.db(Mode.APPEND, urgent=True) as db:
+            return claim(db, key, record)
+
     def takes(self, entry: msgspec.Struct) -> bool:
+        if not self.keeps_text and isinstance(entry, JournalEntry):
+            return not any(cue.kind == BRIEF for cue in entry.cues)
         return self.keeps_text or not isinstance(entry, Splice | Summary)
 
     def _loggable(self, record: Record, journal: Entries) -> tuple[Record, Entries]:
-        if self.keeps_text:
-            return record, journal
-        return record.without_text(), {key: entry for key, entry in journal.items() if self.takes(entry)}
+        masker, taken = masking.current(), {key: entry for key, entry in journal.items() if self.takes(entry)}
+        record = record if self.keeps_text else record.without_text()
+        return redaction.masked_record(record, masker), redaction.masked_entries(taken, masker)
 
-    def journal(self, keys: Sequence[bytes], kind: type[T]) -> dict[bytes, T]:
+    def journal(self, keys: Sequence[bytes], kind: type[T], origin: Origin = _NO_ORIGIN) -> dict[bytes, T]:
         query = f"SELECT prefix, entry FROM journal WHERE prefix IN ({marks(len(keys)) or 'NULL'})"
+        found = {}
         with self.db(urgent=True) as db:
-            return {key: msgspec.json.decode(entry, type=kind) for key, entry in db.execute(query, keys)}
+            for key, entry in db.execute(query, keys).fetchall():
+                # Its pages go with its request, which may expire a moment before it does.
+                with suppress(StoreError):
+                    found[key] = terms.whole(db, entry)
+        return {key: msgspec.json.decode(origin.restored(entry), type=kind) for key, entry in found.items()}
 
     def policy(self, fingerprint: str) -> bytes | None:
         with self.db(urgent=True) as db:
@@ -184,41 +196,54 @@ class Store:
             original = blobs.get_body(layout) if layout else None
             return original, blobs.get_body(manifest.rewritten) if manifest.rewritten else original
 
-    def terms(self, request_id: str) -> JournalEntry | None:
-        """Those under which this request's history was last folded."""
+    def reply(self, request_id: str) -> bytes | None:
+        """The upstream's answer. A stream is given as the one JSON object that it adds up to."""
         with self.db() as db:
-            key = _manifest(db, request_id)[1].journal_key
+            reply = _manifest(db, request_id)[1].reply
+        return decompressed(reply) if reply else None
+
+    def terms(self, request_id: str) -> JournalEntry | None:
+        """Those under which this request was folded. For one of format 1, those of its history's last try."""
+        with self.db(Mode.SNAPSHOT) as db:
+            manifest = _manifest(db, request_id)[1]
+            if manifest.terms:
+                return msgspec.json.decode(terms.whole(db, manifest.terms), type=JournalEntry)
+        key = manifest.journal_key
         return self.journal([key], JournalEntry).get(key) if key else None
 
-    def recall(self, handle: str) -> list[Archived]:
+    def policy_of(self, request_id: str) -> bytes | None:
+        """The policy that applied to this request, as JSON."""
+        with self.db() as db:
+            fingerprint = _manifest(db, request_id)[1].policy
+        if fingerprint is None and (entry := self.terms(request_id)):
+            fingerprint = entry.spans[-1].policy
+        return self.policy(fingerprint) if fingerprint else None
+
+    def forks(self, conversation: str) -> list[Record]:
+        """The first request of each conversation that left this one, oldest first."""
+        return [record for _, record in self._newest("forked_from = ?", (conversation,), _ALL)][::-1]
+
+    def recall(self, handle: str, caller: str | None = None) -> list[Archived]:
         """The distinct messages whose handle starts with these hex digits."""
         with self.db() as db:
-            return archive.recall(db, handle)
+            return archive.recall(db, handle, caller)
 
-    def search(self, text: str, limit: int) -> list[Archived]:
+    def search(self, text: str, limit: int, caller: str | None = None) -> list[Archived]:
         """Messages with all these words, best first; failing that, with this text inside a word."""
         with self.db() as db:
-            return archive.search(db, text, limit)
+            return archive.search(db, text, limit, caller)
 
     def size(self) -> int:
         with self.db() as db:
             return db.used_bytes()
 
-    def expire(self, *, before: float, max_bytes: int) -> int:
+    def expire(
+        self, *, before: float, max_bytes: int, is_cancelled: Callable[[], bool] = lambda: False
+    ) -> int:
         """Remove the records older than `before`, then the oldest until the rest fit. Returns how many."""
-        with self.db(Mode.SNAPSHOT) as db:
-            if not retention.is_due(db, before, max_bytes):
-                return 0
-        removed = 0
-        while True:
-            with self.db(Mode.EXCLUSIVE) as db:
-                removed += (more := retention.expire_some(db, self._audit, before, max_bytes))
-            if not more:
-                break
-        if removed:
-            with self.db() as db:
-                db.shrink()
-        return removed
+        sweep = Sweep(self.db, self._audit, is_cancelled)
+        sweep.expire(before, max_bytes)
+        return sweep.removed
 
     @contextmanager
     def scope(self, caller: str, name: str, *, writing: bool = False) -> Iterator[Scope]:
@@ -231,17 +256,37 @@ class Store:
             return list(db.execute("SELECT DISTINCT caller, scope FROM memories ORDER BY caller, scope"))
 
     def forget_conversation(self, conversation: str) -> int:
-        with self.db(Mode.EXCLUSIVE) as db:
-            removed = retention.forget(db, self._audit, "conversation = ?", (conversation,))
+        """Its forks stay, and become the owners of the messages that they share with it."""
+        for fork in self.forks(conversation):
+            handles = [row.handle for row in self.rows(fork.id)]
+            with self.db(Mode.EXCLUSIVE) as db:
+                archive.hand_over(db, handles, conversation, fork.conversation)
+        removed = self._forget("conversation = ?", (conversation,))
         self._scrub()
         return removed
 
     def forget_scope(self, caller: str, name: str) -> int:
+        """The requests that drew on it and their policies go too, since they quote it."""
         with self.db(Mode.EXCLUSIVE) as db:
-            removed = retention.forget_scope(db, self._audit, caller, name)
-        if removed:
+            scope = Scope(db, self._audit, caller, name)
+            removed = scope.delete([memory.id for memory in scope.entries()])
+            query = "DELETE FROM policies WHERE owner = ? RETURNING fingerprint"
+            policies = db.execute(query, (f"{caller} {name}",)).fetchall()
+            self._audit.removed(db, "policy", [fingerprint for (fingerprint,) in policies])
+        if removed := removed + self._forget("caller = ? AND scope = ?", (caller, name)):
             self._scrub()
         return removed
+
+    def _forget(self, condition: str, values: Sequence[object]) -> int:
+        """Remove these requests, and the journal of each conversation that they were part of."""
+        chosen = f"FROM requests WHERE {condition}"
+        with self.db(Mode.EXCLUSIVE) as db:
+            db.execute(f"DELETE FROM journal WHERE conversation IN (SELECT conversation {chosen})", values)
+            ids = [name for (name,) in db.execute(f"SELECT id {chosen}", values)]
+        sweep = Sweep(self.db, self._audit)
+        if ids:
+            sweep.forget(ids)
+        return sweep.removed
 
     def _scrub(self) -> None:
         with self.db() as db:

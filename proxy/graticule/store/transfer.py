@@ -8,7 +8,10 @@ from graticule.store.backends import Mode, marks
 from graticule.store.records import StoreError
 from graticule.store.store import Store
 
-TABLES = ("requests", "blobs", "messages", "journal", "policies", "memories", "leaves", "checkpoint")
+TABLES = (
+    "requests", "blobs", "messages", "journal", "policies", "memories", "leaves", "checkpoint",
+    "refs", "counted", "recounts",
+)  # fmt: skip
 _NUMBERED = {"requests": "seq", "messages": "id"}
 _BATCH = 200
 
@@ -28,4 +31,6 @@ def copy_store(source: Store, target: Store) -> dict[str, int]:
             new.execute(
                 f"SELECT setval(pg_get_serial_sequence(?, ?), max({column})) FROM {table}", (table, column)
             )
+        # The numbers of the newest requests are used again if those were forgotten.
+        new.execute("UPDATE counted SET seq = least(seq, (SELECT coalesce(max(seq), 0) FROM requests))")
     return counts

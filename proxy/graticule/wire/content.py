@@ -64,6 +64,8 @@ def message_of(
     failed: bool = False,
     sealed: bool = False,
     passing: bool = False,
+    sets: str = "",
+    loads: Sequence[str] = (),
 ) -> Message:
     """`unseen` is whatever else sets this message apart, such as its reasoning."""
     text, others = text_of(parts), [unmarked(part) for part in parts if not is_text(part)]
@@ -95,6 +97,8 @@ def message_of(
         failed=failed,
         sealed=sealed,
         passing=passing,
+        sets=sets,
+        loads=tuple(loads),
     )
 
 

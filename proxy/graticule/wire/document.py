@@ -101,7 +101,7 @@ def encode(value: Any) -> bytes:
 
 
 def _plain(value: Any) -> Any:
-    """Programs put an SDK's own reply objects into their histories."""
+    """CompiledPolicies put an SDK's own reply objects into their histories."""
     if isinstance(value, Raw):
         return decode(value, None, 0)
     if hasattr(value, "model_dump"):

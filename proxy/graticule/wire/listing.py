@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from hashlib import sha256
+from itertools import groupby
 from typing import NamedTuple
 
 from msgspec import Raw
 
+from graticule.core.caches import LRU, SMALL_ENTRY
 from graticule.core.conversation import Message, Role
-from graticule.core.lru import LRU
 from graticule.wire.document import fields_of, without_first_item
 from graticule.wire.pieces import Piece, Pieces
 
@@ -35,6 +36,8 @@ class Part(NamedTuple):
     """The ids of calls whose result may come after the model's next message."""
     feature: str = ""
     """Something in it that concerns the whole request, under a name that the dialect knows."""
+    detaches: tuple[str, ...] = ()
+    """The ids of calls that run on beside the conversation, so that no exchange waits for them."""
 
 
 @dataclass
@@ -55,7 +58,7 @@ class Listing:
         self.parts.append(part)
         self.places.append(place)
         self.features.add(part.feature)
-        self.has_links |= bool(part.opens)
+        self.has_links |= bool(part.opens or part.detaches)
         self.has_sources |= bool(part.message.sources)
 
     def extend(self, page: Listing) -> None:
@@ -91,7 +94,7 @@ class Reader:
         self._array, self._read = array, read
         self._start = re.compile(rb'"%s"\s{0,9}:\s{0,9}\[\s{0,30}' % array.encode())
         self._pages: LRU[tuple[int, bytes], Listing] = LRU(cached_bytes)
-        self._lookalikes: LRU[tuple[int, bytes], tuple[tuple[int, bytes], ...]] = LRU(cached_bytes // 4000)
+        self._lookalikes: LRU[tuple[int, bytes], tuple[tuple[int, bytes], ...]] = LRU(cached_bytes // 20)
         # Pieces by themselves serve only a history's last page, and those after an edit.
         self._parts: LRU[bytes, tuple[Part, ...]] = LRU(cached_bytes // 4)
 
@@ -123,6 +126,22 @@ class Reader:
             whole.extend(self._page(datas[first : first + _PAGE], len(whole.keys), separator))
         return Pieces.at(source, start, whole.keys, whole.sizes, separator), whole
 
+    def grouped(self, listing: Listing) -> Listing:
+        """With each run of the model's parts as one."""
+        grouped = replace(listing, parts=[], places=[])
+        runs = groupby(
+            zip(listing.parts, listing.places, strict=True),
+            lambda pair: pair[0].message.role is Role.ASSISTANT,
+        )
+        for by_the_model, run in runs:
+            parts, places = zip(*run, strict=True)
+            if by_the_model and len(parts) > 1:
+                key = sha256(b"".join([part.message.key for part in parts])).digest()
+                parts, places = self.cached(key, partial(_joined, key, parts)), places[:1]
+            grouped.parts += parts
+            grouped.places += places
+        return grouped
+
     def cached(self, key: bytes, read: Callable[[], tuple[Part, ...]]) -> tuple[Part, ...]:
         if (parts := self._parts.get(key)) is None:
             self._parts.put(key, parts := read(), _weight(parts))
@@ -146,7 +165,7 @@ class Reader:
         opening, shape = (place, data[:_OPENING]), (len(data), data[-_ENDING:])
         if shape not in (alike := self._lookalikes.get(opening) or ()):
             alike = (shape, *alike[: _LOOKALIKES - 1])
-            self._lookalikes.put(opening, alike, len(alike))
+            self._lookalikes.put(opening, alike, SMALL_ENTRY * len(alike))
         return page
 
     def _listed(self, datas: list[bytes], start: int, separator: bytes) -> Listing:
@@ -155,10 +174,27 @@ class Reader:
             piece = Piece.of(data)
             page.keys.append(piece.key)
             page.sizes.append(len(data) + len(separator))
-            page.marked += [place] * piece.may_be_marked
+            if piece.may_be_marked:
+                page.marked.append(place)
             for part in self.cached(piece.key, partial(self._read, piece, place)):
                 page.add(part, place)
         return page
+
+
+def _joined(key: bytes, parts: Sequence[Part]) -> tuple[Part, ...]:
+    messages = [part.message for part in parts]
+    message = Message(
+        key=key,
+        role=Role.ASSISTANT,
+        text="\n".join(message.text for message in messages if message.text),
+        tokens=sum(message.tokens for message in messages),
+        text_tokens=sum(message.text_tokens for message in messages),
+        calls=tuple(call for message in messages for call in message.calls),
+        loads=tuple(name for message in messages for name in message.loads),
+    )
+    opens = tuple(name for part in parts for name in part.opens)
+    closes = tuple(name for part in parts for name in part.closes)
+    return (Part(message, opens, closes, detaches=tuple(name for part in parts for name in part.detaches)),)
 
 
 def _weight(parts: Sequence[Part]) -> int:
@@ -169,23 +205,28 @@ def _weight(parts: Sequence[Part]) -> int:
 
 
 def _linked(parts: Sequence[Part]) -> Iterator[Message]:
-    """Marks each assistant message that comes while an earlier call still waits for its result.
+    """Marks each assistant message that comes while an earlier call still waits for its result, and late results.
 
     A call holds the exchange open only until the user speaks, since its result may never come.
     """
     waiting: dict[str, int] = {}
     overdue: dict[str | None, int] = {}
-    for position, (message, opens, closes, _) in enumerate(parts):
+    last_reply = 0
+    for position, (message, opens, closes, _, detaches) in enumerate(parts):
+        asker = last_reply = position if message.role is Role.ASSISTANT else last_reply
         if waiting and message.role is Role.USER:
             overdue.update(waiting.items())
             waiting.clear()
         if waiting and message.role is Role.ASSISTANT:
             yield replace(message, joins=True)
         elif message.answers in overdue and message.answers not in waiting:
-            yield replace(message, late=position - overdue.pop(message.answers))
+            asker = overdue.pop(message.answers)
+            yield replace(message, late=position - asker)
         else:
             yield message
         for name in opens:
             waiting[name] = position
         for name in closes:
             waiting.pop(name, None)
+        for name in detaches:
+            overdue[name] = asker

@@ -28,8 +28,20 @@ PROFILES = {
     "anthropic_unbound": Profile("user"),
 }
 
-_UNBOUND = re.compile(r"claude-(?:[23]|instant|[a-z]+-4|(?:opus|sonnet|haiku|fable)-5(?![-.]\d(?!\d)))")
+_UNBOUND = re.compile(r"claude-(?:[234]|instant|mythos-preview|[a-z]+-4|[a-z]+-5(?![-.]\d(?!\d)))")
 """The models that are known not to check. Any later one is assumed to."""
+
+_LOADS_TOOLS = {
+    ("messages", "api.anthropic.com"): re.compile(r"claude-(?![23]|instant|[a-z]+-4(?:-[01]\b|-\d{8}|$))"),
+    ("responses", "api.openai.com"): re.compile(r"gpt-(?:5\.(?:[4-9]|\d\d)|[6-9])(?!.*nano)"),
+}
+"""Claude from 4.5 and GPT from 5.4. Another host may take the same names, and ignore what it does not know."""
+
+
+def loads_tools(dialect: str, model: str, upstream: str) -> bool:
+    """Whether the provider is known to load a tool in the middle of a prompt."""
+    models = _LOADS_TOOLS.get((dialect, urlsplit(upstream).hostname or ""))
+    return bool(models and models.match(model))
 
 
 def profile_for(dialect: str, model: str, upstream: str) -> Profile:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from graticule.core.conversation import Call
 from graticule.wire.document import Refusal
 from graticule.wire.request import Json
-from graticule.wire.sse import event
+from graticule.wire.sse import ServerEvent, event
 
 OVERFLOW = "context_length_exceeded"
 GAP = "\n\n"
@@ -33,6 +33,8 @@ class Turn(NamedTuple):
     """As a later request's history would hold it."""
     paused: bool = False
     """The model has not finished, and the client is to ask again."""
+    partial: bool = False
+    """The text was cut off, and the next reply may hold the rest."""
 
 
 class Stream(ABC):
@@ -58,7 +60,13 @@ class Replies(ABC):
     """Found in the event after which an SDK hangs up."""
     terminator: ClassVar[bytes] = b""
     keep_alive: ClassVar[bytes] = b": waiting\n\n"
-    prompt_key: ClassVar[str]
+    usage_key: ClassVar[str] = "usage"
+    usage_sign: ClassVar[bytes] = b'_tokens"'
+    """Found in each event that reports usage."""
+    prompt_keys: ClassVar[tuple[str, ...]] = ("input_tokens", "total_tokens")
+    """The counts of a usage object that the prompt is part of."""
+    count_key: ClassVar[str] = "input_tokens"
+    """In the reply to a request for a count."""
 
     def error(self, problem: Refusal) -> Json:
         kind = "invalid_request_error" if problem.status < 500 else "server_error"
@@ -77,6 +85,10 @@ class Replies(ABC):
         )
         return Refusal(message, "messages", OVERFLOW)
 
+    def ends(self, event: ServerEvent, data: Json) -> bool:
+        """Whether SDKs hang up as soon as they have read this."""
+        return self.last_event in (event.data, str(data.get("type")).encode(errors="replace"))
+
     def streams_error(self, problem: Refusal) -> bool:
         """Whether the provider would answer a streamed request with 200, and put this error in the stream."""
         return False
@@ -90,13 +102,12 @@ class Replies(ABC):
     def usage_in(self, data: Json) -> Json | None:
         """The usage object of a whole reply, or of one event."""
         holders = (data, data.get("message"), data.get("response"))
-        return next(
-            (h["usage"] for h in holders if isinstance(h, dict) and isinstance(h.get("usage"), dict)), None
-        )
+        found = (holder.get(self.usage_key) for holder in holders if isinstance(holder, dict))
+        return next((usage for usage in found if isinstance(usage, dict)), None)
 
     def inflate(self, usage: Json, tokens: int) -> None:
         """Report so many more prompt tokens."""
-        for key in (self.prompt_key, "total_tokens"):
+        for key in {*self.prompt_keys, self.count_key}:
             if type(usage.get(key)) is int:
                 usage[key] += tokens
 

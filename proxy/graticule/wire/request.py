@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -34,8 +34,17 @@ class Request:
     marked: Sequence[int] = ()
     """The pieces of the history that may hold a cache breakpoint."""
     max_output: int | None = None
-    on_server: bool = False
-    """Whether the provider holds some of the history, so that this is not all of it."""
+    implied: Json = field(default_factory=dict)
+    """Those of the options that came with the URL."""
+    on_server: str = ""
+    """If the provider holds some of the history, so that this is not all of it: the parameter that says so."""
+    unreadable: str = ""
+    """The parameter, if any, under which no single reply comes back on this very connection."""
+    takes_tools: bool = True
+    """Whether a tool may be added to those that it has."""
+    has_uploads: bool = False
+    resumes: bool = False
+    """Whether it must repeat a paused request, followed at most by what the model had said by then."""
     compacts: bool = False
     """Whether it asks the provider to compact the conversation."""
     loop_must_open: bool = False
@@ -58,8 +67,7 @@ class Request:
 
     @property
     def has_one_reply(self) -> bool:
-        """Whether a single reply comes back on this very connection."""
-        return self.options.get("n") in (None, 1) and not self.options.get("background")
+        return not self.unreadable
 
     def span(self, position: int) -> Sequence[Piece]:
         """The pieces that hold one message of the history."""

@@ -12,9 +12,14 @@ _BLANK_LINE = re.compile(rb"\n\r?\n|\r\r")
 _DATA = re.compile(rb"(?:^|(?<=[\r\n]))(?:\xef\xbb\xbf)?data: ?([^\r\n]*)")
 
 
-class Event(NamedTuple):
+class ServerEvent(NamedTuple):
     raw: bytes
     data: bytes
+
+    @property
+    def payload(self) -> bytes:
+        """Google ends a stream that fails with a bare JSON object."""
+        return self.raw if self.raw.lstrip().startswith(b"{") else self.data
 
     @property
     def is_damaged(self) -> bool:
@@ -30,12 +35,12 @@ def event(data: Any, name: str | None = None) -> bytes:
     return f"{heading}data: {json.dumps(data)}\n\n".encode()
 
 
-def events_in(whole: bytes) -> Iterator[Event]:
+def events_in(whole: bytes) -> Iterator[ServerEvent]:
     """Their `raw` bytes add up to what was given."""
     start = 0
     for end in (*(found.end() for found in _BLANK_LINE.finditer(whole)), len(whole)):
         if raw := whole[start:end]:
-            yield Event(raw, b"\n".join(_DATA.findall(raw)))
+            yield ServerEvent(raw, b"\n".join(_DATA.findall(raw)))
         start = end
 
 

@@ -21,13 +21,13 @@ from graticule.distill.kinds import (
 from graticule.distill.page import Page, Span
 
 
-class Reader(Protocol):
+class KindReader(Protocol):
     def matches(self, page: Page) -> bool: ...
 
     def spans(self, page: Page) -> Iterable[Span]: ...
 
 
-KINDS: dict[str, Reader] = {
+KINDS: dict[str, KindReader] = {
     "json": json,
     "diff": diff,
     "html": html,

@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from graticule.clients.output import Number
 from graticule.distill.kinds.table import row_salience
-from graticule.distill.page import DECISIVE, Number, Page, Span
+from graticule.distill.page import DECISIVE, Page, Span
 
 _ID = re.compile(r"(?:^|[_. -])(?:id|uuid|key|name|status|state|number)s?$|[a-z]Ids?$")
 _PROBLEM = re.compile(r"(?:^|[_.])(?i:errors?|exception|failures?|warnings?)(?:$|[.\[_A-Z])")

@@ -15,9 +15,10 @@ from graticule.evaluate.diagnostic.loop import closed_loop
 from graticule.evaluate.diagnostic.model import Model
 from graticule.evaluate.diagnostic.outcome import Outcome
 from graticule.evaluate.diagnostic.transcript import Actions
-from graticule.evaluate.replay import ablations
+from graticule.evaluate.methods import ablations
 
 CONTROL, NO_PROXY, WINDOW, PIPELINE = "short history", "no proxy", "sliding window", "full pipeline"
+BRIEFED = "with briefs"
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,12 @@ class Plan:
             **{name: arms.through(policy, self.budget) for name, policy in policies},
         }
 
+    def compared_on(self, model: Model | None) -> dict[str, Arm]:
+        """Briefs take several more requests a trial, so these experiments have them only if the policy does."""
+        if model and self.policy.brief.enabled:
+            return {**self.compared, BRIEFED: arms.briefed(self.policy, self.budget, model)}
+        return self.compared
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -67,7 +74,9 @@ def _families(plan: Plan, model: Model | None) -> Iterator[Trial]:
             if model:
                 # If the model fails with no routine work in the way, the other arms say nothing of the proxy.
                 yield trial(CONTROL, partial(_ask, family(replace(draw, length=0)), arms.no_proxy, model))
-            yield from (trial(name, partial(_ask, case, arm, model)) for name, arm in plan.compared.items())
+            yield from (
+                trial(name, partial(_ask, case, arm, model)) for name, arm in plan.compared_on(model).items()
+            )
 
 
 def _sizes(plan: Plan, model: Model | None) -> Iterator[Trial]:
@@ -79,15 +88,17 @@ def _compaction(plan: Plan, model: Model | None) -> Iterator[Trial]:
     compared = {
         PIPELINE: plan.compared[PIPELINE],
         "overwritten": arms.overwriting(plan.policy, plan.budget),
-        **({"model summary": arms.summarising(model, plan.budget)} if model else {}),
     }
+    if model:
+        compared["model summary"] = arms.summarising(model, plan.budget)
+        compared[BRIEFED] = arms.briefed(plan.policy, plan.budget, model)
     return _at_sizes("compaction", plan, [size for size in plan.sizes if size > plan.budget], compared, model)
 
 
 def _loop(plan: Plan, model: Model | None) -> Iterator[Trial]:
     if model:
         for draw in plan.draws():
-            for name, arm in plan.compared.items():
+            for name, arm in plan.compared_on(model).items():
                 yield Trial("loop", "trail", name, partial(closed_loop, draw, arm, model))
 
 
@@ -104,7 +115,12 @@ def _at_sizes(
 def _ask(case: Case, arm: Arm, model: Model | None) -> Outcome:
     sent = arm(case.body)
     seen = Outcome(
-        case.is_evident_in(sent.body), sent.tokens, sent.collections, sent.fingerprint, variants=case.variants
+        case.is_evident_in(sent.body),
+        sent.tokens,
+        sent.collections,
+        sent.fingerprint,
+        sent.briefs,
+        variants=case.variants,
     )
     if model is None:
         return seen

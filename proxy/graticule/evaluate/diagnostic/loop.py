@@ -76,6 +76,7 @@ def closed_loop(draw: Draw, arm: Arm, model: Model) -> Outcome:
         tokens=sum(sizes),
         collections=sent.collections,
         prompt=sent.fingerprint,
+        briefs=sent.briefs,
         correct=case.is_answered_by(answer.message),
         rereads=len(trail.reads) - len(set(trail.reads)),
         overflowed=answer.overflowed,

@@ -22,6 +22,7 @@ from graticule.wire.request import Json
 
 _PAUSES = (1, 4, 15)
 _LONGEST_PAUSE = 60
+_LIMITS = ("max_tokens", "max_completion_tokens")
 _TRANSIENT = (408, 429, 500, 502, 503, 504, 529)
 
 
@@ -59,7 +60,13 @@ class Endpoint:
     key: str | None = field(default=None, repr=False)
 
     def request(self, body: Json) -> bytes:
-        return json.dumps({**self.fields, **body}).encode()
+        """A body's `max_tokens` only raises whichever limit the fields have, since providers name it differently."""
+        own, least = dict(body), body.get("max_tokens", 0)
+        own.pop("max_tokens", None)
+        limits = {
+            name: max(least, self.fields[name]) for name in _LIMITS if type(self.fields.get(name)) is int
+        }
+        return json.dumps({**self.fields, **limits, **own}).encode()
 
     def name_of(self, body: Json) -> str:
         return sha256(self.url.encode() + self.request(body)).hexdigest()

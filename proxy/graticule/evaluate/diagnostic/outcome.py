@@ -14,6 +14,8 @@ class Outcome:
     collections: int
     prompt: int
     """A hash of the last one that was sent."""
+    briefs: int | None = None
+    """The collections that had a new one."""
     correct: bool | None = None
     violated: bool | None = None
     rereads: int | None = None

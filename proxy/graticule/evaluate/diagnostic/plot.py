@@ -8,11 +8,11 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from graticule.evaluate.diagnostic.results import ALL, Estimate, Row
+from graticule.evaluate.diagnostic.results import ALL, Estimate, ResultRow
 from graticule.evaluate.diagnostic.tables import TITLES
 
 
-def plot(rows: Sequence[Row], path: Path) -> None:
+def plot(rows: Sequence[ResultRow], path: Path) -> None:
     shown = [
         row for row in rows if not row.variant and (row.experiment != "families" or row.condition == ALL)
     ]
@@ -38,7 +38,7 @@ def plot(rows: Sequence[Row], path: Path) -> None:
     figure.savefig(path, dpi=90)
 
 
-def _by_arm(axes: Axes, rows: Sequence[Row]) -> None:
+def _by_arm(axes: Axes, rows: Sequence[ResultRow]) -> None:
     measures = (
         ("evidence", "0.6", [row.evidence for row in rows]),
         ("accuracy", "black", [row.accuracy for row in rows]),
@@ -54,7 +54,7 @@ def _by_arm(axes: Axes, rows: Sequence[Row]) -> None:
     _legend(axes)
 
 
-def _by_size(axes: Axes, rows: Sequence[Row], colours: dict[str, str]) -> None:
+def _by_size(axes: Axes, rows: Sequence[ResultRow], colours: dict[str, str]) -> None:
     sizes = list(dict.fromkeys(row.condition for row in rows))
     has_model = rows[0].accuracy is not None
     for offset, arm in enumerate(dict.fromkeys(row.arm for row in rows)):

@@ -33,7 +33,7 @@ class Contrast(Struct, frozen=True):
     p: float
 
 
-class Row(Struct, frozen=True, omit_defaults=True):
+class ResultRow(Struct, frozen=True, omit_defaults=True):
     experiment: str
     condition: str
     arm: str
@@ -50,6 +50,7 @@ class Row(Struct, frozen=True, omit_defaults=True):
     files: Estimate | None = None
     tokens: Estimate | None = None
     collections: Estimate | None = None
+    briefs: Estimate | None = None
     against_pipeline: Contrast | None = None
     """By accuracy, or with no model by evidence."""
     same_prompts: int | None = None
@@ -81,21 +82,21 @@ def contrast(pairs: Sequence[tuple[bool, bool]]) -> Contrast:
     return Contrast(better, worse, min(1.0, 2 * tail))
 
 
-def rows(finished: Iterable[tuple[Trial, Outcome]]) -> list[Row]:
+def rows(finished: Iterable[tuple[Trial, Outcome]]) -> list[ResultRow]:
     groups: defaultdict[tuple[str, str, str | None], dict[str, list[Outcome]]] = defaultdict(dict)
     for trial, outcome in finished:
         places = [(trial.condition, variant) for variant in (None, *outcome.variants)]
-        for condition, variant in [(ALL, None)] * (trial.experiment == "families") + places:
+        for condition, variant in ([(ALL, None)] if trial.experiment == "families" else []) + places:
             groups[trial.experiment, condition, variant].setdefault(trial.arm, []).append(outcome)
     return [_row(*place, arm, by_arm) for place, by_arm in groups.items() for arm in by_arm]
 
 
 def _row(
     experiment: str, condition: str, variant: str | None, arm: str, by_arm: dict[str, list[Outcome]]
-) -> Row:
+) -> ResultRow:
     outcomes = by_arm[arm]
     pairs = list(zip(outcomes, by_arm[PIPELINE], strict=True)) if arm != PIPELINE else []
-    return Row(
+    return ResultRow(
         experiment,
         condition,
         arm,
@@ -112,6 +113,7 @@ def _row(
         files=mean(o.files for o in outcomes),
         tokens=mean(o.tokens for o in outcomes),
         collections=mean(o.collections for o in outcomes),
+        briefs=mean(o.briefs for o in outcomes),
         against_pipeline=contrast([(own.passed, other.passed) for own, other in pairs]) if pairs else None,
         same_prompts=sum(own.prompt == other.prompt for own, other in pairs) if pairs else None,
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from graticule.evaluate.diagnostic.results import Contrast, Estimate, Row
+from graticule.evaluate.diagnostic.results import Contrast, Estimate, ResultRow
 
 TITLES = {
     "families": "Six families",
@@ -27,7 +27,7 @@ def _paired(contrast: Contrast | None) -> str:
     return f"+{contrast.better} −{contrast.worse} p={contrast.p:.2g}" if contrast else ""
 
 
-_COLUMNS: dict[str, Callable[[Row], str]] = {
+_COLUMNS: dict[str, Callable[[ResultRow], str]] = {
     "n": lambda row: str(row.trials),
     "evidence": lambda row: _percent(row.evidence),
     "accuracy": lambda row: _percent(row.accuracy),
@@ -38,12 +38,13 @@ _COLUMNS: dict[str, Callable[[Row], str]] = {
     "files read": lambda row: _number(row.files),
     "re-reads": lambda row: _number(row.rereads, ".2f"),
     "collections": lambda row: _number(row.collections) if row.experiment == "compaction" else "",
+    "briefs": lambda row: _number(row.briefs),
     "tokens": lambda row: _number(row.tokens, ",.0f"),
     "against pipeline": lambda row: _paired(row.against_pipeline),
 }
 
 
-def tables(rows: Sequence[Row]) -> Iterator[tuple[str, list[list[str]]]]:
+def tables(rows: Sequence[ResultRow]) -> Iterator[tuple[str, list[list[str]]]]:
     """Each experiment's title and cells. Of the variants, only a rule's depth and length are shown."""
     for experiment, title in TITLES.items():
         own = [row for row in rows if row.experiment == experiment]
@@ -53,11 +54,11 @@ def tables(rows: Sequence[Row]) -> Iterator[tuple[str, list[list[str]]]]:
             yield "Displacement by depth and length", _cells("variant", sorted(rules, key=_is_length))
 
 
-def _is_length(row: Row) -> bool:
+def _is_length(row: ResultRow) -> bool:
     return "length" in (row.variant or "")
 
 
-def _cells(heading: str, rows: Sequence[Row]) -> list[list[str]]:
+def _cells(heading: str, rows: Sequence[ResultRow]) -> list[list[str]]:
     columns = {name: cell for name, cell in _COLUMNS.items() if any(map(cell, rows))}
     body = [
         [row.variant or row.condition, row.arm, *(cell(row) for cell in columns.values())] for row in rows

@@ -55,11 +55,14 @@ class Connection(Protocol):
     def with_words(self, words: Sequence[str]) -> tuple[str, Sequence[str]]:
         """A query for the `id` and `rank`, best lowest, of the messages with all these words."""
 
-    def drop_words(self) -> None:
-        """Clear the word index of the messages that were just deleted."""
+    def merge_words(self, *, begin: bool) -> bool:
+        """A step towards clearing the word index of deleted messages. Says whether there may be more."""
 
-    def shrink(self) -> None:
-        """Give back the space of deleted rows, if that is cheap."""
+    def shrink(self) -> bool:
+        """Give back some of the space of deleted rows. Says whether there is more."""
+
+    def empty_log(self) -> bool:
+        """Clear the write-ahead log, if nobody is reading it. Says whether that was done."""
 
     def scrub(self) -> None:
         """Clear away what lingers of deleted rows, as far as the database allows."""

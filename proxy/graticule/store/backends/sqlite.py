@@ -6,7 +6,7 @@ import sqlite3
 import stat
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from graticule.store.backends import Connection, Mode
@@ -15,11 +15,14 @@ from graticule.store.records import StoreError
 FILE = "graticule.db"
 _READ_SECONDS = 2
 """Only a checkpoint, a recovery or another program's exclusive lock makes a reader wait at all."""
+_LOG_BYTES = 4 * 2**20
+_STEP_PAGES = 128
 _PRAGMAS = (
     "synchronous = NORMAL",
     "secure_delete = FAST",
     "temp_store = MEMORY",
-    "journal_size_limit = 4194304",
+    f"journal_size_limit = {_LOG_BYTES}",
+    "wal_autocheckpoint = 0",
 )
 
 
@@ -30,6 +33,7 @@ class SQLite:
         "bytes": "BLOB",
         "serial": "INTEGER PRIMARY KEY AUTOINCREMENT",
         "number": "INTEGER PRIMARY KEY",
+        "clustered": "WITHOUT ROWID",
     }
     errors: tuple[type[Exception], ...] = (sqlite3.Error,)
     upkeep_seconds = 5.0
@@ -51,12 +55,12 @@ class SQLite:
             min(_READ_SECONDS, self._lock_timeout),
             isolation_level=None,
             check_same_thread=False,
-            factory=_Connection,
+            factory=_SqliteConnection,
         )
         try:
             if not self._path.stat().st_size:
                 db.execute("PRAGMA auto_vacuum = INCREMENTAL")
-            db.lock_timeout = self._lock_timeout
+            db.path, db.log_path, db.lock_timeout = self._path, Path(f"{self._path}-wal"), self._lock_timeout
             # This switch ignores the busy timeout, and two processes that start on a new file both make it.
             _insist(db, "PRAGMA journal_mode = WAL", _READ_SECONDS)
             for pragma in _PRAGMAS:
@@ -67,14 +71,41 @@ class SQLite:
         return db
 
 
-class _Connection(sqlite3.Connection):
+class _SqliteConnection(sqlite3.Connection):
+    path: Path
+    log_path: Path
     lock_timeout: float
+    _is_writing = False
 
     def begin(self, mode: Mode, *, urgent: bool) -> None:
+        self._is_writing = mode.writes
         if mode is Mode.SNAPSHOT:
             self.execute("BEGIN")
         elif mode.writes:
             _insist(self, "BEGIN IMMEDIATE", self.lock_timeout)
+
+    def commit(self) -> None:
+        super().commit()
+        # What is committed is safe in the log, so a checkpoint that fails can be left to the next writer.
+        with suppress(sqlite3.OperationalError, FileNotFoundError):
+            if self._is_writing and self._log_bytes() > _LOG_BYTES:
+                self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        """Under the write lock, which SQLite's own checkpoints do without.
+
+        Before 3.51.3, a commit that restarts the log just as another connection begins a checkpoint can be
+        lost, and the file corrupted. A connection cannot checkpoint within its transaction, so this takes two.
+        """
+        self.execute("BEGIN IMMEDIATE")
+        try:
+            with closing(sqlite3.connect(self.path, _READ_SECONDS)) as other:
+                other.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        finally:
+            self.rollback()
+
+    def _log_bytes(self) -> int:
+        return self.log_path.stat().st_size
 
     def is_alive(self) -> bool:
         return True
@@ -99,20 +130,39 @@ class _Connection(sqlite3.Connection):
         query = "SELECT rowid AS id, rank FROM message_words WHERE message_words MATCH ?"
         return query, [" ".join(f'"{word}"' for word in words)]
 
-    def drop_words(self) -> None:
-        # The index keeps what was deleted until it is merged.
-        self.execute("INSERT INTO message_words (message_words) VALUES ('optimize')")
+    def merge_words(self, *, begin: bool) -> bool:
+        # A negative number of pages starts to merge all segments. One change is the command itself.
+        changes, pages = self.total_changes, -1 if begin else _STEP_PAGES // 4
+        self.execute("INSERT INTO message_words (message_words, rank) VALUES ('merge', ?)", (pages,))
+        return self.total_changes - changes > 1
 
-    def shrink(self) -> None:
-        self.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+    def shrink(self) -> bool:
+        free = self._pragma("freelist_count")
+        # The driver runs this pragma only as far as its first page.
+        for _ in range(min(free, _STEP_PAGES)):
+            self.execute("PRAGMA incremental_vacuum(1)").close()
+        return 0 < self._pragma("freelist_count") < free
+
+    def empty_log(self) -> bool:
+        """The first commit after a full checkpoint starts the log again, and cuts the file to the limit."""
+        self._checkpoint()
+        self.execute("PRAGMA journal_size_limit = 0")
+        try:
+            self.set_version(self.version())
+        finally:
+            self.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
+        return self._log_bytes() < 2 * self._pragma("page_size")
 
     def scrub(self) -> None:
         # Deleted rows linger in free pages and in the write-ahead log until the file is rebuilt.
         self.executescript("PRAGMA temp_store = FILE; VACUUM; PRAGMA temp_store = MEMORY")
-        if self._pragma("wal_checkpoint(TRUNCATE)"):
-            raise StoreError(
-                "the rows are deleted, but a reader keeps a copy in the write-ahead log until it ends"
-            )
+        deadline = time.monotonic() + _READ_SECONDS
+        while not self.empty_log():
+            if time.monotonic() > deadline:
+                raise StoreError(
+                    "the rows are deleted, but a reader keeps a copy in the write-ahead log until it ends"
+                )
+            time.sleep(0.01)
 
     def _pragma(self, name: str) -> int:
         return int(self.execute(f"PRAGMA {name}").fetchone()[0])

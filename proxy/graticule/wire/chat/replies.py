@@ -7,7 +7,7 @@ import time
 from collections.abc import Collection, Sequence
 
 from graticule.core.conversation import Call
-from graticule.wire.chat.stream import CALLS, ChatStream, merge
+from graticule.wire.chat.stream import CALLS, ChatStream, is_said, merge
 from graticule.wire.content import joined, parts_of, text_of
 from graticule.wire.document import expect
 from graticule.wire.replies import Replies, Stream, Turn, Usage, number
@@ -41,7 +41,8 @@ def _choice(reply: Json) -> Json:
 
 
 class ChatReplies(Replies):
-    last_event, terminator, prompt_key = b"[DONE]", b"data: [DONE]\n\n", "prompt_tokens"
+    last_event, terminator = b"[DONE]", b"data: [DONE]\n\n"
+    prompt_keys = ("prompt_tokens", "total_tokens")
 
     def usage(self, reported: Json) -> Usage | None:
         cached = number(reported, "prompt_tokens_details", "cached_tokens")
@@ -59,7 +60,9 @@ class ChatReplies(Replies):
 
     def turn(self, reply: Json) -> Turn:
         message = _choice(reply)["message"]
-        item = {key: value for key, value in message.items() if value and key not in _REPLY_ONLY}
+        item = {
+            key: value for key, value in message.items() if is_said(key, value) and key not in _REPLY_ONLY
+        }
         item = {"role": "assistant", "content": None if calls_of(message) else "", **item}
         return Turn(text_of(parts_of(message.get("content"))), calls_of(message), [item])
 

@@ -10,9 +10,11 @@ from types import MappingProxyType
 from graticule.core.conversation import Role
 from graticule.core.view import NO_MESSAGE, Entry
 from graticule.wire.chat.replies import ChatReplies, calls_of
+from graticule.wire.chat.thinking import SIGNED, for_open_loop, loop_must_open
 from graticule.wire.content import edited, message_of, parts_of, reasoning_tokens
 from graticule.wire.dialect import Dialect, role_of
 from graticule.wire.document import expect
+from graticule.wire.endpoints import AZURE, route_table
 from graticule.wire.listing import Part
 from graticule.wire.marks import with_marks_moved
 from graticule.wire.pieces import Piece
@@ -24,12 +26,16 @@ _ROLES = {
     "tool": Role.TOOL, "function": Role.TOOL,
 }  # fmt: skip
 _HIDDEN_TEXT = ("name", "refusal", "reasoning_content", "reasoning")
-_SIGNED = ("thinking_blocks", "reasoning_details")
-"""Where LiteLLM and OpenRouter put a provider's signed thinking."""
 
 
 class Chat(Dialect):
-    name, path = "chat", "/chat/completions"
+    name = "chat"
+    routes = route_table(
+        {
+            f"{AZURE}/chat/completions": "generate",
+            "/publishers/(?:mistralai|ai21)/models/(?P<model>[^/:]+):(?:stream)?rawPredict": "generate",
+        }
+    )
     replies = ChatReplies()
     schema_fields = MappingProxyType({"tools": list, "functions": list, "response_format": dict})
 
@@ -45,7 +51,7 @@ class Chat(Dialect):
             expect(value.get("tool_call_id"), str, f"{where}.tool_call_id") if value["role"] == "tool" else ""
         )
         hidden = [value[name] for name in _HIDDEN_TEXT if isinstance(value.get(name), str) and value[name]]
-        signed = "".join(json.dumps(value[name]) for name in _SIGNED if value.get(name))
+        signed = "".join(json.dumps(value[name]) for name in SIGNED if value.get(name))
         message = message_of(
             self._count,
             role,
@@ -59,6 +65,9 @@ class Chat(Dialect):
         return (Part(message),)
 
     def _completed(self, request: Request, features: set[str]) -> Request:
+        request = replace(request, loop_must_open=loop_must_open(request))
+        if "functions" in request.fields:
+            request = replace(request, takes_tools=False)
         asked = f"{request.options.get('transforms')} {request.options.get('plugins')}"
         if "middle-out" in asked or "context-compression" in asked:
             return replace(
@@ -86,9 +95,9 @@ class Chat(Dialect):
         return [{**value, "content": edited(value.get("content"), entry, added)}, *after]
 
     def _unsigned(self, value: Json) -> list[Json]:
-        return [{key: item for key, item in value.items() if key not in _SIGNED}]
+        return [{key: item for key, item in value.items() if key not in SIGNED}]
 
     def _finished(
         self, request: Request, entries: Sequence[Entry], pieces: list[Piece]
     ) -> tuple[list[Piece], Json]:
-        return with_marks_moved(request, entries, pieces, "text"), {}
+        return for_open_loop(request, with_marks_moved(request, entries, pieces, "text"))

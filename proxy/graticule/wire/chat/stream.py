@@ -39,12 +39,14 @@ class ChatStream(Stream):
             self._add_to_call(fragment)
         merge(self._message, delta)
         self._finish = choice.get("finish_reason") or self._finish
-        live = {key: value for key, value in delta.items() if value and key not in ("role", *CALLS)}
+        live = {
+            key: value for key, value in delta.items() if is_said(key, value) and key not in ("role", *CALLS)
+        }
         if not self._envelope:
             self._envelope = {key: value for key, value in data.items() if key not in ("choices", "usage")}
             live = {"role": "assistant", **live}
         if isinstance(text := live.get("content"), str):
-            live["content"] = GAP * (self._spoke and not self._sent) + text
+            live["content"] = (GAP if self._spoke and not self._sent else "") + text
             self._spoke, self._sent = True, self._sent + len(text)
         logprobs = {"logprobs": choice["logprobs"]} if choice.get("logprobs") else {}
         return [self._chunk(live, **logprobs)] if live else []
@@ -75,7 +77,7 @@ class ChatStream(Stream):
         if self._envelope:
             text = message.get("content")
             text = text[self._taken :] if isinstance(text, str) else ""
-            delta = {"content": GAP * (self._spoke and not self._taken) + text} if text else {}
+            delta = {"content": (GAP if self._spoke and not self._taken else "") + text} if text else {}
         else:
             self._envelope = {key: value for key, value in reply.items() if key not in ("choices", "usage")}
             delta = {key: value for key, value in message.items() if key not in CALLS}
@@ -96,6 +98,11 @@ class ChatStream(Stream):
     def _chunk(self, delta: Json, **extra: Any) -> Json:
         choice = {"index": 0, "delta": delta, "finish_reason": None, **extra}
         return {**self._envelope, "object": "chat.completion.chunk", "choices": [choice]}
+
+
+def is_said(key: str, value: Any) -> bool:
+    """DeepSeek and Kimi refuse a history from which `reasoning_content` is missing, even where it was empty."""
+    return bool(value) or (key == "reasoning_content" and value == "")
 
 
 def merge(whole: Json, fragment: Json) -> None:

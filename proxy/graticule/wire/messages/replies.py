@@ -26,7 +26,7 @@ def call_of(block: Json, where: str = "content") -> Call:
 class MessagesReplies(Replies):
     opening_events = ("message_start", "ping")
     keep_alive = b'event: ping\ndata: {"type": "ping"}\n\n'
-    last_event, prompt_key = b"message_stop", "input_tokens"
+    last_event = b"message_stop"
 
     def error(self, problem: Refusal) -> Json:
         kind = _ERROR_TYPES.get(
@@ -53,11 +53,14 @@ class MessagesReplies(Replies):
         blocks = [
             block for block in parts_of(reply["content"]) if not is_text(block) or block["text"].strip()
         ]
+        stop = reply.get("stop_reason")
+        partial = stop == "server_timeout" and any(map(is_text, blocks[-1:]))
         return Turn(
             text="".join(block["text"] for block in reply["content"] if is_text(block)),
             calls=tuple(call_of(block) for block in blocks if block.get("type") == "tool_use"),
             items=[{"role": "assistant", "content": blocks}] if blocks else [],
-            paused=reply.get("stop_reason") in ("pause_turn", "compaction"),
+            paused=stop in ("pause_turn", "compaction", "server_timeout") and not partial,
+            partial=partial,
         )
 
     def plain(self, name: str, model: str, text: str, usage: Usage) -> Json:
@@ -83,14 +86,15 @@ class MessagesReplies(Replies):
             )
 
         blocks = list(filter(stays, reply["content"]))
-        gap = GAP * bool(adding and text_of(blocks))
+        gap = GAP if adding and text_of(blocks) else ""
         calls_left = any(block.get("type") == "tool_use" for block in blocks)
         stop = (
             "end_turn"
             if reply.get("stop_reason") == "tool_use" and not calls_left
             else reply.get("stop_reason")
         )
-        return {**reply, "content": [*blocks, *parts_of(gap + adding)], "stop_reason": stop}
+        unseen: Json = {"incomplete_content": []} if mute and reply.get("incomplete_content") else {}
+        return {**reply, "content": [*blocks, *parts_of(gap + adding)], "stop_reason": stop, **unseen}
 
     def results(self, turn: Turn, answers: Sequence[tuple[Call, str]]) -> list[Json]:
         blocks = [{"type": "tool_result", "tool_use_id": call.id, "content": text} for call, text in answers]

@@ -46,6 +46,8 @@ class MessagesStream(Stream):
                         return [{**event, "index": len(self._sent) - 1} for event in (data, gap)]
             case "content_block_delta":
                 self._add(data["index"], data["delta"])
+            case "content_block_stop" if data.get("incomplete"):
+                return self._withdraw(data)
             case "content_block_stop":
                 pass
             case "message_delta":
@@ -60,6 +62,16 @@ class MessagesStream(Stream):
             case _:
                 return [data]
         return [{**data, "index": self._indexes[data["index"]]}] if data["index"] in self._indexes else []
+
+    def _withdraw(self, stop: Json) -> list[Json]:
+        """An incomplete block is no part of the reply, and the next takes its index. A held one is never sent."""
+        del self._blocks[stop["index"]]
+        self._inputs.pop(stop["index"], None)
+        self._holding = any(block.get("type") == "tool_use" for block in self._blocks.values())
+        if (index := self._indexes.pop(stop["index"], None)) is None:
+            return []
+        del self._sent[index]
+        return [{**stop, "index": index}]
 
     def _resumes(self, block: Json, blocks: Iterable[Json]) -> bool:
         """Whether it is the first text of its round, and the client has had text of an earlier one."""
@@ -96,7 +108,7 @@ class MessagesStream(Stream):
             spaced = {"text": GAP + block["text"]} if self._resumes(block, reply["content"]) else {}
             events += _block_events(index, block | spaced)
         delta = {key: reply[key] for key in _STOP_FIELDS if key in reply}
-        extra = {key: reply[key] for key in ("context_management",) if key in reply}
+        extra = {key: reply[key] for key in ("context_management", "input_transformations") if key in reply}
         return [
             *events,
             {"type": "message_delta", "delta": delta, "usage": reply["usage"], **extra},

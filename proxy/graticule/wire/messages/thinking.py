@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from graticule.wire.content import parts_of
+from graticule.wire.messages.blocks import THINKING
 from graticule.wire.pieces import Piece
 from graticule.wire.request import Json, Request
-
-THINKING = ("thinking", "redacted_thinking")
 
 
 def is_manual(request: Request) -> bool:

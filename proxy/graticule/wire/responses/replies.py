@@ -2,41 +2,28 @@
 
 from __future__ import annotations
 
-import json
 import secrets
 import time
 from collections.abc import Collection, Sequence
 
 from graticule.core.conversation import Call
 from graticule.wire.content import is_text, parts_of
-from graticule.wire.document import Refusal, expect
+from graticule.wire.document import Refusal
 from graticule.wire.replies import GAP, OVERFLOW, Replies, Stream, Turn, Usage, number
 from graticule.wire.request import Json
-from graticule.wire.responses.stream import FRAGMENTED, ResponsesStream
+from graticule.wire.responses.items import call_id_of, call_of, is_for_client
+from graticule.wire.responses.stream import ResponsesStream
+from graticule.wire.sse import ServerEvent
 
-_ARGUMENTS = ("arguments", "input", "action", "actions", "operation")
 _OWN = "msg_graticule"
-
-
-def call_of(item: Json, where: str = "output") -> Call | None:
-    """A call that the client answers. Those that the provider runs itself have no `call_id`."""
-    kind = str(item.get("type"))
-    if kind not in FRAGMENTED and not (kind.endswith("_call") and item.get("call_id")):
-        return None
-    name = (
-        expect(item.get("name"), str, f"{where}.name") if kind in FRAGMENTED else kind.removesuffix("_call")
-    )
-    arguments = next((item[key] for key in _ARGUMENTS if item.get(key)), "")
-    return Call(
-        str(item.get("call_id") or ""),
-        name,
-        arguments if isinstance(arguments, str) else json.dumps(arguments),
-    )
 
 
 class ResponsesReplies(Replies):
     opening_events = ("response.created", "response.queued", "response.in_progress", "keepalive")
-    last_event, prompt_key = b"response.completed", "input_tokens"
+    last_event = b"response.completed"
+
+    def ends(self, event: ServerEvent, data: Json) -> bool:
+        return data.get("type") in ("response.completed", "response.incomplete")
 
     def error_event(self, problem: Refusal, reply_id: str | None = None) -> bytes:
         """The SDK raises on the first of these, and Codex acts on the second."""
@@ -76,7 +63,10 @@ class ResponsesReplies(Replies):
         )
         text = "".join(part["text"] for part in parts if is_text(part))
         paused = any(item.get("type") == "mcp_approval_request" for item in items)
-        return Turn(text, tuple(filter(None, map(call_of, items))), _for_history(items), paused)
+        # A shell call need not name its container, but its output in the same reply shows that it has run.
+        ran = {call_id_of(item) for item in items if item.get("type") == "shell_call_output"}
+        calls = (call_of(item) for item in items if is_for_client(item) and call_id_of(item) not in ran)
+        return Turn(text, tuple(filter(None, calls)), _followed(list(map(for_history, items))), paused)
 
     def plain(self, name: str, model: str, text: str, usage: Usage) -> Json:
         return {
@@ -106,8 +96,8 @@ class ResponsesReplies(Replies):
             for i in reply["output"]
             if call_of(i) not in without and not (mute and i.get("type") == "message")
         ]
-        gap = GAP * any(item.get("type") == "message" for item in items)
-        return {**reply, "output": _followed(items) + [_message(gap + adding)] * bool(adding)}
+        gap = GAP if any(item.get("type") == "message" for item in items) else ""
+        return {**reply, "output": _followed(items) + ([_message(gap + adding)] if adding else [])}
 
     def results(self, turn: Turn, answers: Sequence[tuple[Call, str]]) -> list[Json]:
         kinds = {call_of(item): item.get("type", "") for item in turn.items}
@@ -121,13 +111,13 @@ def _followed(items: list[Json]) -> list[Json]:
     return items[:end]
 
 
-def _for_history(items: list[Json]) -> list[Json]:
+def is_own(item_id: object) -> bool:
+    return str(item_id).startswith(_OWN)
+
+
+def for_history(item: Json) -> Json:
     """The provider knows no id of ours."""
-    own = (
-        {"role": "assistant", "content": i["content"][0]["text"]} if str(i.get("id")).startswith(_OWN) else i
-        for i in items
-    )
-    return _followed(list(own))
+    return {"role": "assistant", "content": item["content"][0]["text"]} if is_own(item.get("id")) else item
 
 
 def _message(text: str) -> Json:
@@ -151,6 +141,8 @@ def _result(kind: str, call_id: str, text: str) -> Json:
             }
         case "apply_patch_call":
             return {**result, "status": "failed", "output": text}
-        case "function_call" | "custom_tool_call" | "local_shell_call":
+        case "local_shell_call":
+            return {"type": result["type"], "id": call_id, "output": text}
+        case "function_call" | "custom_tool_call":
             return {**result, "output": text}
     return {}

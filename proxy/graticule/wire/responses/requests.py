@@ -4,39 +4,54 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from hashlib import sha256
-from itertools import groupby
 from types import MappingProxyType
+from typing import Any
 
 from msgspec import Raw
 
 from graticule.core.conversation import Message, Role
-from graticule.core.marks import stray_result
-from graticule.core.view import Entry
-from graticule.wire.content import edited, message_of, parts_of, reasoning_tokens
-from graticule.wire.dialect import Dialect, role_of
+from graticule.core.marks import TAG, stray_result
+from graticule.core.view import NO_MESSAGE, Entry
+from graticule.wire.content import edited, is_text, joined, message_of, parts_of, reasoning_tokens
+from graticule.wire.deferred import announced, declared
+from graticule.wire.dialect import Dialect, Schemas, role_of
 from graticule.wire.document import decode, encode, expect, items_of
-from graticule.wire.listing import Listing, Part
+from graticule.wire.endpoints import AZURE, route_table
+from graticule.wire.listing import Part
 from graticule.wire.marks import with_marks_moved
 from graticule.wire.pieces import Piece
 from graticule.wire.profiles import Reminders
 from graticule.wire.request import Json, Request
-from graticule.wire.responses.replies import ResponsesReplies, call_of
+from graticule.wire.responses.items import (
+    ADDED_TOOLS,
+    COMPACTION,
+    TRIGGER,
+    Kind,
+    call_id_of,
+    call_of,
+    classified,
+    setting_of,
+)
+from graticule.wire.responses.references import PREVIOUS, REFERENCE, kind_of
+from graticule.wire.responses.replies import ResponsesReplies
 
 _ROLES = {"system": Role.SYSTEM, "developer": Role.SYSTEM, "user": Role.USER, "assistant": Role.ASSISTANT}
 _TEXT = "input_text"
-_BY_THE_MODEL = ("_call", "_output", "program", "mcp_list_tools", "mcp_approval_request")
-_PASSING = ("compaction_trigger", "current_time_reminder")
-_REFERENCE, _TRIGGER = "item_reference", "compaction_trigger"
 
 
 class Responses(Dialect):
-    name, path = "responses", "/responses"
+    name = "responses"
+    routes = route_table(
+        {
+            f"{AZURE}/responses": "generate",
+            f"{AZURE}/responses/compact": "compact",
+            f"{AZURE}/responses/input_tokens": "count",
+        }
+    )
     replies = ResponsesReplies()
-    array, system_field, system_role = "input", "instructions", "developer"
+    array, system_fields, system_role = "input", ("instructions",), "developer"
     schema_fields = MappingProxyType({"tools": list, "text": dict})
-    required = ()
+    required, needs_model, splits_replies = (), False, True
 
     def says(self, role: str, text: str) -> Json:
         return {"type": "message", "role": role, "content": parts_of(text, text_type=_TEXT)}
@@ -50,6 +65,24 @@ class Responses(Dialect):
             "strict": False,
         }
 
+    def extent(self, request: Request, position: int, known: Sequence[Piece]) -> tuple[int, int]:
+        """Besides the model's own items a reply holds the provider's, such as the output of a hosted shell."""
+        history, names = request.history, {name for piece in known for name in _names(piece)}
+
+        def belongs(other: int) -> bool:
+            if history[other].role is Role.ASSISTANT:
+                return other > position
+            return history[other].role is not Role.USER and not names.isdisjoint(
+                _names(request.span(other)[0])
+            )
+
+        first = last = position
+        while first > 0 and belongs(first - 1):
+            first -= 1
+        while last + 1 < len(history) and belongs(last + 1):
+            last += 1
+        return request.places[first], request.places[last] + len(request.span(last))
+
     def _items(self, fields: dict[str, Raw]) -> list[Raw]:
         raw = fields.get("input", Raw(b"null"))
         if bytes(memoryview(raw)[:1]) not in (b'"', b"n"):
@@ -57,74 +90,106 @@ class Responses(Dialect):
         text = decode(raw, "input", 1)
         return [] if text is None else [Raw(encode({"role": "user", "content": text}))]
 
-    def _read(self, value: Json, where: str) -> tuple[Part, ...]:
-        kind = value.get("type") or (_REFERENCE if "id" in value and "role" not in value else "message")
-        count, call_id = self._count, value.get("call_id") or value.get("approval_request_id")
-        if expect(kind, str, f"{where}.type") == "message":
-            role = role_of(value, _ROLES, where)
-            return (Part(message_of(count, role, parts_of(value.get("content"), f"{where}.content"))),)
-        if kind == "reasoning":
-            texts = [
-                part for key in ("summary", "content") for part in parts_of(value.get(key), f"{where}.{key}")
-            ]
-            text, sealed = "\n".join(str(part.get("text")) for part in texts), value.get("encrypted_content")
-            unseen, tokens = [value.get("id"), text, sealed], reasoning_tokens(count, text, sealed)
-            return (Part(message_of(count, Role.ASSISTANT, [], unseen=unseen, unseen_tokens=tokens)),)
-        if call := call_of(value, where):
-            return (Part(message_of(count, Role.ASSISTANT, [], calls=[call]), opens=(call.id,)),)
-        if call_id and kind.endswith(("_output", "_response")) and kind != "program_output":
-            return (Part(self._output(value, str(call_id), where), closes=(str(call_id),)),)
-        # An item of an unknown type may be a setting or a summary, so it stays as system text does.
-        role = Role.ASSISTANT if kind.endswith(_BY_THE_MODEL) else Role.SYSTEM
-        ids = (str(call_id or value.get("id")),)
-        return (
-            Part(
-                message_of(count, role, [value], passing=kind in _PASSING),
-                opens=ids * (kind in ("program", "mcp_approval_request")),
-                closes=ids * (kind == "program_output"),
-                feature=kind,
-            ),
-        )
+    def _tools(self, tools: list[Any]) -> Schemas:
+        """The item that loads a deferred tool holds its definition, and is counted with it."""
+        return super()._tools(list(map(announced, tools)))
 
-    def _output(self, value: Json, call_id: str, where: str) -> Message:
-        output = value.get("output")
+    def _read(self, value: Json, where: str) -> tuple[Part, ...]:
+        name, count = expect(kind_of(value), str, f"{where}.type"), self._count
+        match kind := classified(name, value):
+            case Kind.MESSAGE:
+                role = role_of(value, _ROLES, where)
+                part = Part(message_of(count, role, parts_of(value.get("content"), f"{where}.content")))
+            case Kind.REASONING:
+                part = Part(self._reasoning(value, where))
+            case Kind.CALL:
+                calls, ids = list(filter(None, [call_of(value, where)])), (call_id_of(value),)
+                message = message_of(count, Role.ASSISTANT, [], calls=calls)
+                part = Part(message, detaches=ids) if value.get("async") else Part(message, opens=ids)
+            case Kind.WORK:
+                ids = (call_id_of(value) or str(value.get("id")),)
+                part = Part(
+                    message_of(count, Role.ASSISTANT, [value], loads=_loads(value)),
+                    opens=ids if name in ("program", "mcp_approval_request") else (),
+                    closes=ids if name == "program_output" else (),
+                )
+            case Kind.RESULT | Kind.SEALED_RESULT:
+                # What has been approved is still to be run.
+                closes = () if value.get("approve") else (call_id_of(value),)
+                part = Part(self._output(value, where, sealed=kind is Kind.SEALED_RESULT), closes=closes)
+            case Kind.REPORT:
+                parts, route = parts_of(value.get("content"), f"{where}.content"), _route(value)
+                sealed = any("encrypted_content" in part for part in parts)
+                part = Part(
+                    message_of(
+                        count, Role.TOOL, parts, unseen=route, unseen_tokens=count(route), sealed=sealed
+                    )
+                )
+            case _:
+                if is_text(value):
+                    expect(value.get("text"), str, f"{where}.text")
+                sets = setting_of(value) if kind is Kind.SETTING else ""
+                message = message_of(count, Role.SYSTEM, [value], passing=kind is Kind.PASSING, sets=sets)
+                part = Part(message, feature=name)
+        return (part,)
+
+    def _reasoning(self, value: Json, where: str) -> Message:
+        texts = [
+            part for key in ("summary", "content") for part in parts_of(value.get(key), f"{where}.{key}")
+        ]
+        text, sealed = "\n".join(str(part.get("text")) for part in texts), value.get("encrypted_content")
+        unseen, tokens = [value.get("id"), text, sealed], reasoning_tokens(self._count, text, sealed)
+        return message_of(self._count, Role.ASSISTANT, [], unseen=unseen, unseen_tokens=tokens)
+
+    def _output(self, value: Json, where: str, *, sealed: bool) -> Message:
+        output, call_id = value.get("output"), call_id_of(value) or None
         if value["type"] == "shell_call_output" and isinstance(output, list):
             streams = (
                 run.get(key) for run in output if isinstance(run, dict) for key in ("stdout", "stderr")
             )
             output = "\n".join(str(stream) for stream in streams if stream)
-        if not isinstance(output, str | list) or value["type"] == "clock_call_output":
-            return message_of(self._count, Role.TOOL, [value], answers=call_id, sealed=True)
-        parts = parts_of(output, f"{where}.output")
+        if sealed or not isinstance(output, str | list):
+            return message_of(
+                self._count, Role.TOOL, [value], answers=call_id, sealed=True, loads=_loads(value)
+            )
+        # An MCP call repeats what was asked.
+        asked = value.get("arguments")
         return message_of(
-            self._count, Role.TOOL, parts, answers=call_id, failed=value.get("status") == "failed"
+            self._count,
+            Role.TOOL,
+            parts_of(output, f"{where}.output"),
+            answers=call_id,
+            unseen=asked,
+            unseen_tokens=self.size(asked),
+            failed=value.get("status") == "failed",
         )
-
-    def _grouped(self, listing: Listing) -> Listing:
-        grouped = replace(listing, parts=[], places=[])
-        runs = groupby(
-            zip(listing.parts, listing.places, strict=True),
-            lambda pair: pair[0].message.role is Role.ASSISTANT,
-        )
-        for by_the_model, run in runs:
-            parts, places = zip(*run, strict=True)
-            if by_the_model and len(parts) > 1:
-                key = sha256(b"".join([part.message.key for part in parts])).digest()
-                parts, places = self._reader.cached(key, partial(_joined, key, parts)), places[:1]
-            grouped.parts += parts
-            grouped.places += places
-        return grouped
 
     def _completed(self, request: Request, features: set[str]) -> Request:
         options = request.options
-        held = options.get("previous_response_id") or options.get("conversation") or _REFERENCE in features
+        held = next((name for name in ("conversation", PREVIOUS) if options.get(name)), "")
         return replace(
             request,
-            on_server=bool(held),
-            compacts=_TRIGGER in features,
-            notices=("the client also asks the upstream to trim the prompt, unmarked",)
-            * (options.get("truncation") == "auto"),
+            history=_with_own_loads(request) if ADDED_TOOLS in features else request.history,
+            on_server=held or (REFERENCE if REFERENCE in features else ""),
+            compacts=TRIGGER in features,
+            notices=(
+                ("the client also asks the upstream to trim the prompt, unmarked",)
+                if options.get("truncation") == "auto"
+                else ()
+            ),
         )
+
+    def _arranged(self, request: Request, entries: Sequence[Entry]) -> Sequence[Entry]:
+        """The provider may skip all that stands before its own summary, so the digest and notes go behind that."""
+        topics = [request.history[entry.position].sets if entry.position >= 0 else "" for entry in entries]
+        if COMPACTION not in topics:
+            return entries
+        end = len(topics) - topics[::-1].index(COMPACTION)
+        before = entries[:end]
+        if not (added := joined(*(text for entry in before for text in (entry.suffix, entry.reminder)))):
+            return entries
+        bare = [entry._replace(suffix="", reminder="") for entry in before if entry.position != NO_MESSAGE]
+        return [*bare, Entry(NO_MESSAGE, 0, "", added), *entries[end:]]
 
     def _edited(self, request: Request, value: Json, group: list[Entry], reminders: Reminders) -> list[Json]:
         (entry,) = group
@@ -140,7 +205,7 @@ class Responses(Dialect):
             return [{"type": "message", "role": "user", "content": content}, *after]
         if entry.text is None and not added:
             return [value, *after]
-        if message.role is Role.USER:
+        if classified(str(kind_of(value)), value) in (Kind.MESSAGE, Kind.REPORT):
             return [{**value, "content": edited(value.get("content"), entry, added, _TEXT)}, *after]
         output = value["output"]
         if value["type"] == "shell_call_output" and isinstance(output, list):
@@ -157,15 +222,28 @@ class Responses(Dialect):
         return with_marks_moved(request, entries, pieces, _TEXT), {}
 
 
-def _joined(key: bytes, parts: Sequence[Part]) -> tuple[Part, ...]:
-    messages = [part.message for part in parts]
-    message = Message(
-        key=key,
-        role=Role.ASSISTANT,
-        text="\n".join(message.text for message in messages if message.text),
-        tokens=sum(message.tokens for message in messages),
-        text_tokens=sum(message.text_tokens for message in messages),
-        calls=tuple(call for message in messages for call in message.calls),
-    )
-    opens = tuple(name for part in parts for name in part.opens)
-    return (Part(message, opens, tuple(name for part in parts for name in part.closes)),)
+def _loads(item: Json) -> list[str]:
+    return list(declared(item.get("tools"))) if item.get("type") == "tool_search_output" else []
+
+
+def _with_own_loads(request: Request) -> list[Message]:
+    """Tools that the proxy added after its own answer may leave with it, since they can be loaded again."""
+    history, answered = list(request.history), False
+    for position, message in enumerate(history):
+        if message.role is Role.TOOL:
+            answered |= message.text.startswith(f"[{TAG}: ")
+        elif not (answered and message.role is Role.SYSTEM):
+            answered = False
+        elif (item := request.span(position)[0].value()).get("type") == ADDED_TOOLS:
+            history[position] = replace(message, passing=True, loads=tuple(declared(item.get("tools"))))
+    return history
+
+
+def _names(piece: Piece) -> list[str]:
+    """Some clients strip an item's `id`."""
+    item = piece.value()
+    return [f"{item.get('type')} {item[key]}" for key in ("id", "call_id") if item.get(key)]
+
+
+def _route(report: Json) -> str:
+    return f"from {report.get('author')} to {report.get('recipient')}"

@@ -10,13 +10,11 @@ from graticule.wire.content import is_text
 from graticule.wire.replies import Stream
 from graticule.wire.request import Json
 from graticule.wire.responses.gaps import spaced_event, spaced_item
+from graticule.wire.responses.items import FRAGMENTED, is_for_client
 
-FRAGMENTED = {
-    "function_call": ("function_call_arguments", "arguments"),
-    "custom_tool_call": ("custom_tool_call_input", "input"),
-}
-"""The calls whose arguments come in pieces: the name of their events, and the field."""
 _CALL_EVENTS = tuple(f"response.{name}" for name, _ in FRAGMENTED.values())
+OF_NO_ITEM = ("response.audio.",)
+"""Any other event that holds no response belongs to an item, and is sent or withheld with it."""
 
 
 @dataclass(eq=False)
@@ -31,6 +29,11 @@ class _Item:
     resumes: bool = False
     """Whether it is a round's first message, and the client has had one of an earlier round."""
     spoke: bool = False
+
+    @property
+    def is_unfinished_call(self) -> bool:
+        status = self.value.get("status") or ("completed" if self.done else None)
+        return is_for_client(self.value) and status != "completed"
 
     def outward(self, event: Json) -> Json:
         is_delta = event["type"] == "response.output_text.delta"
@@ -71,7 +74,7 @@ class ResponsesStream(Stream):
             known = kind in self._opened
             self._opened.add(kind)
             return [] if known else [self._numbered({**data, "response": {**data["response"], "output": []}})]
-        if not kind.startswith("response."):
+        if not kind.startswith("response.") or kind.startswith(OF_NO_ITEM):
             return [self._numbered(data)]
         if kind.startswith(_CALL_EVENTS) or (item := self._item_of(data)) is None:
             return []
@@ -88,7 +91,7 @@ class ResponsesStream(Stream):
         item = next((item for item in reversed(self._items) if item.is_(data["item"], index)), None)
         if item is None:
             self._items.append(item := _Item(data["item"], index))
-            self._holding |= item.value.get("type") in FRAGMENTED or "call_id" in item.value
+            self._holding |= is_for_client(item.value)
         item.value, item.done = data["item"], data["type"].endswith(".done")
         return item
 
@@ -122,7 +125,10 @@ class ResponsesStream(Stream):
                 self._items.append(_Item(value, None, done=True))
             elif not item.done:
                 item.value = value
-        reply = {**self._reply, "output": [item.value for item in self._items]}
+        # A call is run once its item is done, which the client must not be told of one that was cut short.
+        is_cut = self._reply.get("status") == "incomplete"
+        output = [item.value for item in self._items if not (is_cut and item.is_unfinished_call)]
+        reply = {**self._reply, "output": output}
         self._begin_round()
         return reply
 

@@ -23,4 +23,20 @@ export function when(seconds) {
 }
 
 export const TIERS = { "gen-2": "tenured", "gen-1": "working", "gen-0": "ephemeral" };
-export const FATES = { kept: "whole", shortened: "shortened", digested: "in the digest", archived: "archived" };
+export const FATES = {
+  kept: "whole", shortened: "shortened", digested: "in the digest", recalled: "in a note", archived: "archived",
+  refused: "not forwarded",
+};
+export const ZONES = {
+  place: "in its place", digest: "in the digest", note: "in a note", tool: "in a tool's definition",
+  thinking: "in the model's thinking", other: "in another field",
+};
+
+/** A heading for a forwarded prompt. Only one that was answered is known to have been read. */
+export function whatBecameOf({ action, shadow, policy, status, error }) {
+  if (action === "refused") return "Refused: nothing was forwarded";
+  if (shadow || policy === "preview") return "The model would see";
+  if (status === null) return "Forwarded, with no answer yet";
+  if (status >= 300) return `Forwarded, but it failed with status ${status}`;
+  return error ? "Forwarded, but the reply failed" : "The model saw";
+}

@@ -1,6 +1,6 @@
 // Asks whether the log has changed, which is cheap, and only then has the view load again.
 
-import { get } from "./api.js";
+import { get, wasOutOfOrder } from "./api.js";
 
 const INTERVAL_MS = 1500;
 // A view that is slow to load rests this many times as long, so that watching never burdens the proxy.
@@ -13,7 +13,7 @@ export function watch(button, refresh) {
 
   async function check() {
     const { pulse } = await get("pulse");
-    if (pulse !== seen) await refresh();
+    if (wasOutOfOrder() || pulse !== seen) await refresh();
     seen = pulse;
   }
 

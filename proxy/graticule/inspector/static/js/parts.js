@@ -45,22 +45,36 @@ export function table(columns, items) {
   return h("div.scrolls", h("table", h("thead", h("tr", headings)), h("tbody", rows)));
 }
 
-export function linkButton(text, href, shortcut) {
+export function items(entries, render, otherwise) {
+  return entries.length ? h("ul.items", entries.map((entry, i) => h("li", render(entry, i)))) : nothing(otherwise);
+}
+
+/** The server's sentences have settings between backticks. */
+export const prose = (text) => text.split("`").map((part, i) => (i % 2 ? h("code", part) : part));
+export const excerpt = ([before, match, after]) => [before, h("mark", match), after];
+
+export function linkButton(text, href, shortcut, onclick = null) {
   if (!href) return h("span.button", text);
-  return h("a.button", { href, "aria-keyshortcuts": shortcut, title: shortcut && `Shortcut: ${shortcut}` }, text);
+  return h("a.button", { href, onclick, "aria-keyshortcuts": shortcut, title: shortcut && `Shortcut: ${shortcut}` }, text);
 }
 
 export const requestLink = (id) => h("a.mono", { href: link("request", id) }, id);
 
-export function originalLink(handle, text = handle, classes = "mono") {
-  return h(`a.${classes}`, { href: amended({ open: handle }), title: "Open the original" }, text);
+export function conversationLink({ id, title }) {
+  return h("a", { href: link("conversation", id) }, title || `Conversation ${id}`);
 }
 
-export function outcome({ action, status, shadow, parent }) {
+/** The `index` tells apart messages that are alike. */
+export function originalLink(handle, text = handle, classes = "mono", index = "") {
+  return h(`a.${classes}`, { href: amended({ open: handle, of: index }), title: "Open the original" }, text);
+}
+
+export function outcome({ action, status, shadow, parent, unbounded }) {
   return [
     badge(action),
-    parent && badge("inner round", "accent"),
+    parent && action !== "brief" && badge("inner round", "accent"),
     shadow && badge("shadow"),
+    unbounded && badge("unbounded", "bad"),
     status === null && badge("no answer yet", "accent"),
     status >= 300 && badge(`status ${status}`, "bad"),
   ];

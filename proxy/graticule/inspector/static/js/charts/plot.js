@@ -1,14 +1,16 @@
-// The frame that both charts share: axes, and a cursor that follows the pointer or the arrow keys.
-// Marks are drawn in a box of `columns` by `height`, one column for each request.
+// The frame that both charts share: axes, and a cursor that follows the pointer, a finger or the arrow keys.
+// Marks are drawn in a box of `height` with one column for each request, which is labelled by its turn.
 
-import { h, svg } from "../dom.js";
+import { fill, h, svg } from "../dom.js";
 import { compact, whole } from "../format.js";
+import { here, remember } from "../place.js";
 
 const MOVES = {
   ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1],
   PageUp: [0, -25], PageDown: [0, 25], Home: [-Infinity, 0], End: [Infinity, 0],
 };
-const HELP = "Point or use the arrow keys to read it; click or press Enter to open the request.";
+const HELP = "Point, touch or use the arrow keys to read it; click or press Enter to open the request.";
+const REST_MS = 80;
 
 /** Round values from 0 to at most `top`. */
 export function ticks(top, about) {
@@ -17,21 +19,28 @@ export function ticks(top, about) {
   return Array.from({ length: Math.floor(top / step) + 1 }, (_, i) => i * step);
 }
 
-/** With `rows`, values run downward and the cursor picks a row too. `cursor` outlives a redraw. */
-export function plot({ label, columns, height, rows = false, marks, cursor, describe, href }) {
+/** With `rows`, values run downward and the cursor picks a row too. `detail` loads more for one that rests. */
+export function plot({ label, turns, height, rows = false, marks, describe, detail, href }) {
+  const columns = turns.length;
   const y = (value) => (rows ? value + 0.5 : height - value);
   const levels = ticks(rows ? height - 1 : height, 5);
-  const numbers = ticks(columns, 8).map((n) => n || 1).filter((n, i, all) => n !== all[i - 1]);
   const tick = (axis, share, text) => h(`span.tick.${axis}`, { "--at": `${100 * share}%` }, text);
   const crosshair = svg("path.cursor");
-  const readout = h("footer.readout", { "aria-live": "polite" }, HELP);
+  const readout = h("footer.readout", { "aria-live": "polite" }, h("div", HELP));
+  let [cursor, resting, isTouch] = [null, null, false];
 
   function move(column, row) {
     const within = (value, size) => Math.max(0, Math.min(size - 1, Math.floor(value)));
-    Object.assign(cursor, { column: within(column, columns), row: within(row, height) });
+    const [last, next] = [cursor, { column: within(column, columns), row: within(row, height) }];
+    if (last?.column === next.column && last?.row === next.row) return;
+    cursor = next;
     const across = rows ? `M0 ${y(cursor.row)}H${columns}` : "";
     crosshair.setAttribute("d", `M${cursor.column + 0.5} 0V${height}${across}`);
-    readout.textContent = describe(cursor);
+    const more = detail && h("div.clip.mono");
+    fill(readout, h("div", describe(cursor), " · ", h("a", { href: href(cursor), tabindex: -1 }, "Open")), more);
+    remember({ cursor: { ...here().cursor, [label]: cursor } });
+    clearTimeout(resting);
+    if (more) resting = setTimeout(() => detail(next).then((text) => (more.textContent = text), () => {}), REST_MS);
   }
 
   function point(event) {
@@ -47,21 +56,19 @@ export function plot({ label, columns, height, rows = false, marks, cursor, desc
     move(cursor.column + right, cursor.row + down);
   }
 
-  function leave() {
-    crosshair.removeAttribute("d");
-    readout.textContent = HELP;
-  }
-
+  const saved = here().cursor?.[label];
+  if (saved) move(saved.column, saved.row);
   const frame = h(
     rows ? "div.plot.tall" : "div.plot",
     {
-      tabindex: 0, role: "application", "aria-label": label,
-      onpointermove: point, onpointerleave: leave, onblur: leave, onkeydown: press,
-      onfocus: () => move(cursor.column ?? columns, cursor.row ?? 0),
-      onclick(event) {
+      tabindex: 0, role: "application", "aria-label": label, onpointermove: point, onkeydown: press,
+      onfocus: () => cursor || move(columns, 0),
+      onpointerdown(event) {
+        isTouch = event.pointerType !== "mouse";
         point(event);
-        location.hash = href(cursor);
       },
+      // A finger cannot hover, so a tap only reads, and the readout has the link.
+      onclick: () => isTouch || (location.hash = href(cursor)),
     },
     svg(
       "svg",
@@ -71,7 +78,7 @@ export function plot({ label, columns, height, rows = false, marks, cursor, desc
       crosshair,
     ),
     levels.map((level) => tick("y", y(level) / height, rows ? `#${level}` : compact(level))),
-    numbers.map((number) => tick("x", (number - 0.5) / columns, whole(number))),
+    ticks(columns - 1, 6).map((column) => tick("x", (column + 0.5) / columns, column ? whole(turns[column]) : `turn ${turns[0]}`)),
   );
   return [frame, readout];
 }

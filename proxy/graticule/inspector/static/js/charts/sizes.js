@@ -8,7 +8,7 @@ import { plot } from "./plot.js";
 
 const isCollection = ({ action }) => action === "collected" || action === "fallback";
 
-export function sizes(requests, cursor) {
+export function sizes(requests) {
   const largest = Math.max(1, ...requests.map((r) => Math.max(r.tokens_before, r.tokens_after)));
   const budget = Math.max(...requests.map((r) => r.budget));
   // A budget far above a short conversation would flatten it into the axis.
@@ -32,9 +32,8 @@ export function sizes(requests, cursor) {
   ]);
   return card("Tokens in each request", keys, plot({
     label: "Tokens in each request",
-    columns: requests.length,
+    turns: requests.map(({ turn }) => turn),
     height,
-    cursor,
     marks: [
       series("history", "tokens_before"),
       series("forwarded", "tokens_after"),
@@ -42,9 +41,9 @@ export function sizes(requests, cursor) {
       svg(dots.length > 40 ? "path.collections.many" : "path.collections", { d: dots.join("") }),
     ],
     describe({ column }) {
-      const { time, action, tokens_before, tokens_after } = requests[column];
+      const { turn, time, action, tokens_before, tokens_after } = requests[column];
       const change = `${whole(tokens_before)} → ${whole(tokens_after)} tokens`;
-      return `Request ${column + 1} at ${when(time)}: ${action}, ${change}`;
+      return `Turn ${turn}, at ${when(time)}: ${action}, ${change}`;
     },
     href: ({ column }) => link("request", requests[column].id),
   }));

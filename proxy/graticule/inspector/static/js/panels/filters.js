@@ -8,7 +8,7 @@ const TYPING_MS = 250;
 const PERIODS = { hour: 3600, day: 86_400, week: 604_800 };
 const CHOICES = {
   model: [],
-  action: ["untouched", "appended", "collected", "fallback", "refused"],
+  action: ["untouched", "appended", "collected", "fallback", "refused", "brief"],
   outcome: ["ok", "failed", "pending", "shadow"],
   period: Object.keys(PERIODS),
 };
@@ -19,13 +19,13 @@ export function selection({ q, conversation, model, action, outcome, period }) {
 }
 
 export function filters() {
-  const choose = (name, value) => location.replace(amended({ [name]: value, requests: "", conversations: "" }));
+  const choose = (name, value) => location.replace(amended({ [name]: value, matches: "", requests: "", conversations: "" }));
   const option = (name, value) => h("option", { value }, name === "period" ? `last ${value}` : value);
   let typing = null;
 
   const search = h("input", {
     type: "search",
-    placeholder: "Search message text, ids and models",
+    placeholder: "Search message text, handles, ids and models",
     "aria-label": "Search",
     "aria-keyshortcuts": "/",
     oninput() {

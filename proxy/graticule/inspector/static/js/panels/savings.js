@@ -2,12 +2,12 @@
 
 import { h } from "../dom.js";
 import { compact, count, dollars, percent, whole } from "../format.js";
-import { badge, dotted, tile } from "../parts.js";
+import { badge, dotted, prose, tile } from "../parts.js";
 
 const BASES = { reported: "from reported usage", mixed: "partly an estimate", estimated: "an estimate" };
 
 export function totalTiles(totals) {
-  const { requests, inner_rounds, failed, actions } = totals;
+  const { requests, inner_rounds, briefs, failed, actions } = totals;
   const { collected = 0, untouched = 0, appended = 0, fallback = 0 } = actions;
   return [
     h(
@@ -17,6 +17,8 @@ export function totalTiles(totals) {
       tile("Requests", whole(requests), dotted(
         failed ? h("span.bad", `${whole(failed)} failed`) : "none failed",
         inner_rounds && count(inner_rounds, "inner round"),
+        briefs && count(briefs, "brief"),
+        totals.signs.unbounded_requests && h("span.bad", `${whole(totals.signs.unbounded_requests)} unbounded`),
       )),
       tile("Collections", whole(collected), dotted(
         `${whole(appended)} appended`,
@@ -66,6 +68,11 @@ export function costSaved(savings) {
     savings.basis !== "reported" && h("span.muted.small", "est. "),
     size < 0 ? h("span.bad", `${amount} loss`) : h(size ? "span.good" : "span.muted", amount),
   ];
+}
+
+export function harmNotices(harm) {
+  const signs = harm.map(({ text }) => h("p", prose(`${text}.`)));
+  return signs.length > 0 && h("div.notice", h("b", "Signs of harm"), signs);
 }
 
 export function shadowNotice(shadow) {

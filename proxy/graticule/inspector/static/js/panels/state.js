@@ -1,34 +1,20 @@
-// What the proxy carried at one request: rules, claims and the AWE lists. And what it did: events.
+// What the proxy carried at one request: claims and the AWE lists. And what it did: events.
 
 import { h } from "../dom.js";
 import { count, percent, whole } from "../format.js";
-import { badge, card, dotted, hint, nothing, originalLink, requestLink } from "../parts.js";
+import { badge, card, dotted, hint, items, nothing, originalLink, prose, requestLink } from "../parts.js";
+import { accountCard, briefCard, openWorkCard, rulesCard } from "./standing.js";
 
-const ZONES = {
-  visible: ["in view", "good"],
-  quoted: ["quoted in the digest", "good"],
-  archived: ["not in view", "bad"],
-};
 const CLAIMS_SHOWN = 300;
 const LISTS = { T1: "seen once", T2: "used again", B1: "ghosts of T1", B2: "ghosts of T2" };
 
-export function statePanels({ turn, rules, claims, awe }) {
-  return [h("div.pair", rulesCard(rules, turn), claimsCard(claims)), aweCard(awe)];
-}
-
-const items = (entries, render, otherwise) =>
-  entries.length ? h("ul.items", entries.map((entry) => h("li", render(entry)))) : nothing(otherwise);
-
-function rulesCard(rules, turn) {
-  const facts = (rule) =>
-    rule.source === "policy"
-      ? [rule.enforced ? badge("enforced", "cut") : badge("stated"), hint("from the policy")]
-      : [badge(...ZONES[rule.zone]), hint(dotted(`the user, at turn ${rule.turn}`, originalLink(rule.handle)))];
-  return card("Rules in force", hint(`at turn ${turn}, less any that a later message may have changed`), items(
-    rules,
-    (rule) => [h("p", rule.text), h("div.row", facts(rule))],
-    "None. Rules come from the policy, and from what the user says along the way.",
-  ));
+export function statePanels({ turn, rules, open_work: open, account, brief, claims, awe }) {
+  return [
+    h("div.pair", rulesCard(rules, turn), openWorkCard(open)),
+    briefCard(brief),
+    h("div.pair", accountCard(account), claimsCard(claims)),
+    aweCard(awe),
+  ];
 }
 
 function claimsCard(claims) {
@@ -47,7 +33,7 @@ function claimsCard(claims) {
       badge(own.type, "accent"),
       isDisputing(own) && badge("conflict", "bad"),
       own.replaced_by !== null && badge("replaced"),
-      hint(dotted(own.subject, `the ${own.source}, at turn ${own.turn}`, originalLink(own.handle))),
+      hint(dotted(own.type !== "rule" && own.subject, `the ${own.source}, at turn ${own.turn}`, originalLink(own.handle))),
     ),
     related("Replaces", own.replaces),
     related("Conflicts with, but cannot replace,", own.disputes),
@@ -92,7 +78,7 @@ export function eventsCard(title, events, otherwise) {
   const event = ({ turn, stage, kind, reason, request, times }) => h(
     "div.row",
     badge(kind),
-    h("span", reason),
+    h("span", prose(reason)),
     hint(dotted(
       stage,
       `${times > 1 ? `${whole(times)} times from ` : ""}turn ${turn}`,

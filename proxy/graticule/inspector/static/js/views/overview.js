@@ -5,15 +5,15 @@ import { h } from "../dom.js";
 import { compact, when, whole } from "../format.js";
 import { filters, selection } from "../panels/filters.js";
 import { costSaved, totalTiles } from "../panels/savings.js";
-import {
-  card, dotted, hint, linkButton, nothing, originalLink, outcome, region, requestLink, sizeBar, table,
-} from "../parts.js";
+import { matchesAPage, matchesCard } from "../panels/search.js";
+import { badge, card, linkButton, nothing, outcome, region, requestLink, sizeBar, table } from "../parts.js";
 import { amended, link } from "../router.js";
 
 export function overview() {
   const bar = filters();
   const totals = region((sums) => sums.requests + sums.inner_rounds > 0 && totalTiles(sums), "Adding up…");
-  const [matches, conversations, requests] = [matchesCard, conversationsCard, requestsCard].map((r) => region(r, null));
+  const matches = region((found) => found && matchesCard(found), null);
+  const [conversations, requests] = [conversationsCard, requestsCard].map((render) => region(render, null));
   const scope = region(scopeNotice, null);
   const log = h("div.stack", [bar, scope, totals, matches, conversations, requests].map((part) => part.element));
   const empty = welcome();
@@ -22,6 +22,7 @@ export function overview() {
     const chosen = selection(query);
     // Links carry the query along, so a region must redraw when that changes.
     const page = (path, limit) => get(path, { ...chosen, limit, before: query[path] }).then((p) => ({ ...p, query }));
+    const search = { q: query.q, conversation: query.conversation, limit: matchesAPage(query), offset: query.matches };
     const latest = page("requests", 25);
     latest.then((found) => {
       log.hidden = !found.requests.length && !Object.keys(query).length;
@@ -31,22 +32,22 @@ export function overview() {
       requests.show(latest),
       conversations.show(page("conversations", 8)),
       totals.show(get("totals", chosen)),
-      matches.show(query.q ? get("messages", { q: query.q }).then((found) => ({ ...found, query })) : null),
-      scope.show(query.conversation ?? null),
+      matches.show(query.q ? get("search", search).then((found) => ({ ...found, query })) : null),
+      scope.show(query),
       bar.show(query),
     ]);
   }
   return { element: h("div", empty, log), load };
 }
 
-function scopeNotice(conversation) {
-  const all = h("a", { href: "#/" }, "Show all.");
+function scopeNotice({ conversation }) {
+  const all = h("a", { href: amended({ conversation: "", matches: "" }) }, "Show all.");
   return conversation && h("p.notice", "Only conversation ", h("code", conversation), ". ", all);
 }
 
 function pager(name, { next, query }) {
   if (!next && !query[name]) return null;
-  const to = (before) => amended({ [name]: before, open: "" });
+  const to = (before) => amended({ [name]: before });
   return h("nav.row", { "aria-label": `Pages of ${name}` },
     linkButton("Newest", query[name] && to("")),
     linkButton("Older", next && to(next)),
@@ -54,14 +55,16 @@ function pager(name, { next, query }) {
 }
 
 function conversationsCard(page) {
-  const named = ({ id, title }) => h("a.clip", { href: link("conversation", id) }, title || `Conversation ${id}`);
+  const named = ({ id, title, forked_from: origin }) =>
+    h("a.clip", { href: link("conversation", id) }, origin && [badge("fork"), " "], title || `Conversation ${id}`);
   const sizes = ({ totals }) => totals.savings ?? totals.shadow ?? { tokens_before: 0, tokens_after: 0 };
   const columns = [
-    ["Opening message", "fills", named],
+    ["First request", "fills", named],
     ["Model", "optional.muted", (c) => c.model],
     ["Requests", "number.optional", (c) => whole(c.totals.requests)],
     ["Tokens", "number.optional", (c) => change(sizes(c), compact)],
     ["Forwarded", "optional.bars", (c) => sizeBar(sizes(c))],
+    ["Signs of harm", "number.optional", (c) => harm(c.totals.signs)],
     ["Cost saved", "number", (c) => costSaved(c.totals.savings)],
     ["Active", "number.muted.optional", (c) => when(c.time)],
   ];
@@ -84,28 +87,15 @@ function requestsCard(page) {
   return card("Requests", pager("requests", page), content);
 }
 
+function harm(signs) {
+  const total = Object.values(signs).reduce((sum, n) => sum + n, 0);
+  return total ? badge(whole(total), "warn") : h("span.muted", "none");
+}
+
 const change = ({ tokens_before: before, tokens_after: after }, format) =>
   [h("span.muted", `${format(before)} → `), format(after)];
 const noMatch = ({ q }) =>
   nothing(q ? "No id or model matches. " : "None match. ", h("a", { href: "#/" }, "Clear the filters."));
-
-function matchesCard(found) {
-  if (!found) return null;
-  const match = ({ handle, glimpse, role, time, conversation }) => h(
-    "li",
-    originalLink(handle, marked(glimpse, found.query.q), "mono.clip"),
-    hint(dotted(role, when(time), h("a", { href: link("conversation", conversation) }, `conversation ${conversation}`))),
-  );
-  const content = found.messages.length
-    ? h("ul.items", found.messages.map(match))
-    : nothing("No archived message has this text. A log that is set to keep no text has none to search.");
-  return card("Messages", hint("the best matches in the whole archive"), content);
-}
-
-function marked(text, words) {
-  const pattern = words.trim().split(/\s+/).map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-  return text.split(new RegExp(`(${pattern.join("|")})`, "i")).map((part, i) => (i % 2 ? h("mark", part) : part));
-}
 
 function welcome() {
   const step = (title, ...lines) => h("div", h("h3", title), h("pre", lines.join("\n")));

@@ -1,0 +1,1 @@
+"""What is known of agents: their tools, their wrappers, and calls that they write as text."""

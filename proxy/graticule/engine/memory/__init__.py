@@ -1,0 +1,1 @@
+"""What outlives a view: long-term memory, and briefs by a model."""

@@ -1,0 +1,1 @@
+"""Inner rounds: replies that the proxy answers itself, and how they stay in the history."""

@@ -1,0 +1,1 @@
+"""Whose each message is, and which of its sentences are rules."""

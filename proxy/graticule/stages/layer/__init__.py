@@ -1,0 +1,1 @@
+"""All assembly of the digest."""

@@ -1,0 +1,1 @@
+"""Bringing archived text back: the index, automatic notes and the tool."""

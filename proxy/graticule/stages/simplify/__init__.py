@@ -1,0 +1,1 @@
+"""Extracts, and the captions above them."""
