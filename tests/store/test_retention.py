@@ -65,9 +65,35 @@ def test_what_a_retry_replaces_is_freed(store):
     assert (len(store.search("heron", 5)), len(store.search("walrus", 5))) == (0, 1)
 
 
+def test_the_journal_of_a_retry_expires_after_its_request_has(store):
+    first, retry = (Session().rewrite(agent(turns=18)) for _ in range(2))
+    retry.record.id = first.record.id
+    store.save(first.transaction)
+    store.save(retry.transaction)
+
+    assert store.expire(before=retry.record.time, max_bytes=ROOMY) == 1
+    assert left_in(store) == ["journal"]
+    store.expire(before=time.time(), max_bytes=ROOMY)
+    assert left_in(store) == []
+
+
 def test_a_damaged_page_does_not_stop_it(store):
     Session(store=store).rewrite(agent(turns=2))
     with store.db() as db:
         db.execute("UPDATE blobs SET data = ?", [b"damaged"])
 
     assert store.expire(before=time.time(), max_bytes=ROOMY) == 1
+
+
+def test_it_gets_on_while_a_request_arrives_in_every_pause(open_store, monkeypatch):
+    monkeypatch.setattr(retention, "_STEP_SECONDS", 0)
+    store = open_store(audit=True)
+    Session(store=store).rewrite(agent(turns=2))
+    before, is_over = time.time(), after(20)
+
+    def write():
+        Session(store=store).rewrite([user(f"It is {time.time()}.")])
+        return is_over()
+
+    assert store.expire(before=before, max_bytes=ROOMY, is_cancelled=write) == 1
+    assert problems_in(store) == []

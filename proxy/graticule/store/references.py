@@ -1,7 +1,7 @@
 """Reference counts for blobs and archived messages. Retention keeps them, so that no request pays for it.
 
-A request refers to pages, and a page to messages. Each function that returns a bool does a small piece of
-work, as the only writer, and says whether there was any. A count means nothing until all are up to date.
+A request refers to pages, and a page to messages. Counting and freeing each do a small piece of work,
+as the only writer, and say how much there was. A count means nothing until all are up to date.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ def replaced(db: Connection, seq: int, caller: str, old: bytes, new: bytes) -> N
     db.executemany("INSERT INTO recounts VALUES (?, ?, ?)", [(caller, *change) for change in changes])
 
 
-def count_requests(db: Connection) -> bool:
+def count_requests(db: Connection) -> int:
     query = f"SELECT seq, caller, manifest FROM requests WHERE seq > ? ORDER BY seq LIMIT {AT_ONCE}"
     if rows := db.execute(query, (counted(db),)).fetchall():
         change(db, [(caller, manifest, 1) for _, caller, manifest in rows])
@@ -49,16 +49,16 @@ def count_requests(db: Connection) -> bool:
         db.execute("INSERT INTO counted VALUES (?)", (rows[-1][0],))
     else:
         change(db, db.execute("DELETE FROM recounts RETURNING caller, manifest, change").fetchall())
-    return bool(rows)
+    return len(rows)
 
 
-def count_pages(db: Connection) -> bool:
+def count_pages(db: Connection) -> int:
     """What a page lists is counted once, however many requests share it."""
     query = f"SELECT caller, key, kind FROM refs WHERE {_UNREAD} ORDER BY kind LIMIT {AT_ONCE}"
     pages = db.execute(query).fetchall()
     db.executemany("UPDATE refs SET is_read = 1 WHERE caller = ? AND key = ?", [page[:2] for page in pages])
     _add(db, _listed_in(db, pages))
-    return bool(pages)
+    return len(pages)
 
 
 def change(db: Connection, changes: Iterable[tuple[str, bytes, int]]) -> None:

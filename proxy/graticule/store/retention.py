@@ -31,8 +31,8 @@ class Sweep:
 
     def expire(self, before: float, max_bytes: int) -> None:
         with self._db(Mode.SNAPSHOT) as db:
-            (oldest,) = db.execute("SELECT min(time) FROM requests").fetchone()
-            is_due = references.is_behind(db) or (oldest is not None and oldest < before)
+            query = "SELECT (SELECT min(time) FROM requests) < ? OR (SELECT min(used) FROM journal) < ?"
+            is_due = references.is_behind(db) or db.execute(query, (before, before)).fetchone()[0]
         if is_due:
             self._remove(partial(self._oldest, before=before, enough=inf))
         while (size := self._size()) > max_bytes:
@@ -62,8 +62,9 @@ class Sweep:
         def step(db: Connection, deadline: float) -> bool:
             # Others may have written since the last step, and taken up what was about to be freed.
             for count in (references.count_requests, references.count_pages):
-                while count(db):
-                    if time.monotonic() > deadline:
+                while counted := count(db):
+                    # Only a backlog ends the step. Otherwise steady traffic could keep it from ever removing.
+                    if counted == AT_ONCE and time.monotonic() > deadline:
                         return True
             while (more := self._free(db) or delete_some(db)) and time.monotonic() < deadline:
                 pass
@@ -99,6 +100,9 @@ class Sweep:
         query = "SELECT id, time FROM requests WHERE time < ? ORDER BY time LIMIT ?"
         if rows := db.execute(query, (before, limit)).fetchall():
             db.execute("DELETE FROM journal WHERE used <= ?", (rows[-1][1],))
+        else:
+            # What a retry wrote is younger than its request.
+            db.execute("DELETE FROM journal WHERE used < ?", (before,))
         return self._delete(db, [name for name, _ in rows])
 
     def _delete(self, db: Connection, ids: Sequence[str]) -> bool:
