@@ -85,6 +85,12 @@ def measure(name: str, store: Store, sweep: Callable[[], int], arriving: Iterato
     )
 
 
+def idle() -> int:
+    """In place of a sweep, to show what the disk alone makes a write wait."""
+    time.sleep(30)
+    return 0
+
+
 def _peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
 
@@ -94,6 +100,7 @@ def main(requests: str, kilobytes: str, url: str | None = None) -> None:
         fill(store, int(requests), float(kilobytes))
         size, arriving = store.size(), transactions("live", 0)
         print(f"{int(requests):,} requests in {size / 1e6:,.0f} MB", flush=True)
+        measure("no sweep", store, idle, arriving)
         measure("first count", store, lambda: store.expire(before=0, max_bytes=2**60), arriving)
         measure(
             "1% by age", store, lambda: store.expire(before=int(requests) / 1000, max_bytes=2**60), arriving
