@@ -1,14 +1,14 @@
 """What a sweep of a full store costs those who write meanwhile.
 
-python -m benchmarks.retention REQUESTS KILOBYTES_EACH [URL of an empty PostgreSQL]
+python -m benchmarks.retention REQUESTS KILOBYTES_EACH [URL of an empty PostgreSQL] [--counted]
 """
 
 from __future__ import annotations
 
+import argparse
 import json
 import random
 import resource
-import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -33,6 +33,8 @@ _COPIES = (
     "INSERT INTO blobs SELECT 'c{n}', key, data FROM blobs WHERE caller = 'seed'",
     """INSERT INTO messages (caller, key, role, conversation, time, text)
     SELECT 'c{n}', key, role, conversation, time, text FROM messages WHERE id <= 2 * {seed} AND caller = 'seed'""",
+    "INSERT INTO refs SELECT 'c{n}', key, kind, holders, is_read FROM refs WHERE caller = 'seed'",
+    "UPDATE counted SET seq = (SELECT max(seq) FROM requests)",
 )
 
 
@@ -50,11 +52,13 @@ def transactions(caller: str, kilobytes: float) -> Iterator[Transaction]:
             messages.append({"role": "assistant", "content": f"Step {rng.random()}."})
 
 
-def fill(store: Store, requests: int, kilobytes: float) -> None:
+def fill(store: Store, requests: int, kilobytes: float, is_counted: bool) -> None:
     """The first thousand are real. The rest are their copies under other callers, which share nothing."""
     for number, transaction in zip(range(SEED_REQUESTS), transactions("seed", kilobytes), strict=False):
         transaction.record.time = number / 10
         store.save(transaction)
+    if is_counted:
+        store.expire(before=0, max_bytes=2**60)
     for n in range(1, requests // SEED_REQUESTS):
         with store.db(Mode.EXCLUSIVE) as db:
             for statement in _COPIES:
@@ -95,19 +99,25 @@ def _peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
 
 
-def main(requests: str, kilobytes: str, url: str | None = None) -> None:
-    with TemporaryDirectory() as folder, closing(Store(Path(folder), url)) as store:
-        fill(store, int(requests), float(kilobytes))
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("requests", type=int)
+    parser.add_argument("kilobytes", type=float)
+    parser.add_argument("url", nargs="?")
+    parser.add_argument("--counted", action="store_true", help="start as a store that has been swept before")
+    options = parser.parse_args()
+    with TemporaryDirectory() as folder, closing(Store(Path(folder), options.url)) as store:
+        fill(store, options.requests, options.kilobytes, options.counted)
         size, arriving = store.size(), transactions("live", 0)
-        print(f"{int(requests):,} requests in {size / 1e6:,.0f} MB", flush=True)
+        print(f"{options.requests:,} requests in {size / 1e6:,.0f} MB", flush=True)
         measure("no sweep", store, idle, arriving)
-        measure("first count", store, lambda: store.expire(before=0, max_bytes=2**60), arriving)
-        measure(
-            "1% by age", store, lambda: store.expire(before=int(requests) / 1000, max_bytes=2**60), arriving
-        )
+        if not options.counted:
+            measure("first count", store, lambda: store.expire(before=0, max_bytes=2**60), arriving)
+        before = options.requests / 1000
+        measure("1% by age", store, lambda: store.expire(before=before, max_bytes=2**60), arriving)
         limit = int(store.size() * 0.999)
         measure("by size", store, lambda: store.expire(before=0, max_bytes=limit), arriving)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
